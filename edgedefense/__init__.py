@@ -1,0 +1,1 @@
+"""Attack-resistant image classification on the Arm Ethos-U55."""

@@ -1,0 +1,1 @@
+"""Super-resolution networks, classifiers and their weights."""

@@ -1,0 +1,66 @@
+"""SESR (Bhardwaj et al., arXiv 2103.09404), in RGB and with ReLU."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+from edgedefense.networks.subpixel import PACKED_CHANNELS, repeat_to_subpixels, rgb_input, unpack
+
+EXPANDED_CHANNELS = 128
+
+
+class CollapsibleBlock(layers.Layer):
+    """A wide k x k convolution, a 1 x 1 back and an optional residual, run as one convolution."""
+
+    def __init__(self, filters: int, size: int, *, residual: bool = False, **layer: Any) -> None:
+        super().__init__(**layer)
+        self.filters, self.size, self.residual = filters, size, residual
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        wide = (self.size, self.size, input_shape[-1], EXPANDED_CHANNELS)
+        narrow = (EXPANDED_CHANNELS, self.filters)
+        small = keras.initializers.VarianceScaling(0.1)
+        self.wide_kernel = self.add_weight(wide, "glorot_uniform", autocast=False)
+        self.wide_bias = self.add_weight((EXPANDED_CHANNELS,), "zeros", autocast=False)
+        self.narrow_kernel = self.add_weight(narrow, small, autocast=False)
+        self.narrow_bias = self.add_weight((self.filters,), "zeros", autocast=False)
+
+    def collapsed_weights(self) -> tuple[tf.Tensor, tf.Tensor]:
+        kernel = tf.tensordot(self.wide_kernel, self.narrow_kernel, 1)
+        bias = tf.tensordot(self.wide_bias, self.narrow_kernel, 1) + self.narrow_bias
+        if self.residual:
+            around = [self.size // 2] * 2
+            kernel += tf.pad(tf.eye(self.filters)[None, None], [around, around, [0, 0], [0, 0]])
+        return kernel, bias
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        kernel, bias = (tf.cast(weights, x.dtype) for weights in self.collapsed_weights())
+        return tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias)
+
+
+def sesr(channels: int, blocks: int, *, expanded: bool = False) -> keras.Model:
+    def block(filters: int, size: int, name: str, residual: bool = False) -> layers.Layer:
+        if expanded:
+            return CollapsibleBlock(filters, size, residual=residual, name=name)
+        return layers.Conv2D(filters, size, padding="same", name=name)
+
+    frame = rgb_input()
+    x = first = block(channels, 5, "sr_first")(frame)
+    for index in range(1, blocks + 1):
+        x = block(channels, 3, f"sr_block{index}", residual=True)(x)
+        x = layers.ReLU(name=f"sr_block{index}_relu")(x)
+    x = layers.Add(name="sr_add_first")([x, first])
+    x = block(PACKED_CHANNELS, 5, "sr_last")(x)
+    x = layers.Add(name="sr_add_frame", dtype="float32")([x, repeat_to_subpixels(frame)])
+    return keras.Model(frame, unpack(x), name="sesr")
+
+
+def collapse(trained: keras.Model, deployed: keras.Model) -> None:
+    """Give each layer of `deployed` the weights of its namesake, with blocks collapsed."""
+    for layer in deployed.layers:
+        if layer.weights:
+            source = trained.get_layer(layer.name)
+            is_block = isinstance(source, CollapsibleBlock)
+            layer.set_weights(source.collapsed_weights() if is_block else source.get_weights())

@@ -1,0 +1,43 @@
+"""The one place that starts other programs. Each has a time limit and dies with its caller."""
+
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from edgedefense.errors import JobError
+
+Command = Sequence[str | Path]
+
+
+@contextmanager
+def started(command: Command, **options: Any) -> Iterator[subprocess.Popen[Any]]:
+    """Start a program, with Popen's options, and kill it when the block ends."""
+    options.setdefault("stdin", subprocess.DEVNULL)
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def run_program(
+    name: str, command: Command, *, limit_s: float, check: bool = True, **options: Any
+) -> subprocess.CompletedProcess[str]:
+    """Run a program to its end. Its standard error is merged into the result's `stdout`."""
+    with started(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        **options,
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=limit_s)
+        except subprocess.TimeoutExpired:
+            raise JobError(f"{name} did not finish within {limit_s:g} s") from None
+    if check and process.returncode:
+        raise JobError(f"{name} failed with status {process.returncode}:\n{output[-2000:].strip()}")
+    return subprocess.CompletedProcess(command, process.returncode, output)

@@ -1,0 +1,1 @@
+"""The places where firmware runs: Arm's FVP, QEMU and the host."""

@@ -1,0 +1,1 @@
+"""From a Keras graph to an ELF."""
