@@ -4,6 +4,12 @@ import hashlib
 import uuid
 from pathlib import Path
 
+AnyPath = str | Path
+
+
+def optional_path(path: AnyPath | None) -> Path | None:
+    return None if path is None else Path(path)
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)

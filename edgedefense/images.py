@@ -1,5 +1,6 @@
 """From files to 8-bit RGB pixels, and from photos to frames."""
 
+import hashlib
 import io
 import warnings
 from pathlib import Path
@@ -46,6 +47,11 @@ def to_pixels(image: NDArray[np.floating]) -> Pixels:
 
 def to_unit_range(pixels: Pixels) -> NDArray[np.float32]:
     return pixels.astype(np.float32) / np.float32(255)
+
+
+def pixels_sha256(pixels: Pixels) -> str:
+    """The same for the same picture, whatever its file's name or format."""
+    return hashlib.sha256(pixels.tobytes()).hexdigest()
 
 
 def encode_png(pixels: Pixels) -> bytes:

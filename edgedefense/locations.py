@@ -1,5 +1,6 @@
 """Where shipped files and the user's cache are."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -17,3 +18,15 @@ def cache_folder(name: str) -> Path:
     folder = Path(root).absolute() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def firmware_sources() -> list[Path]:
+    return sorted(path for path in FIRMWARE.rglob("*") if path.suffix in (".c", ".h", ".ld"))
+
+
+def source_sha256() -> str:
+    """Of all the code that shapes a build, so that no cache outlives a change to it."""
+    parts = ("*.py", "api/build_steps.py", "networks/*.py", "simulators/**/*.py", "toolchain/*.py")
+    python = sorted(path for part in parts for path in PACKAGE.glob(part))
+    content = b"".join(path.read_bytes() for path in [*python, *firmware_sources()])
+    return hashlib.sha256(content).hexdigest()

@@ -20,7 +20,9 @@ class PackedTransposedConvolution(layers.Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         # Output row 2i + d takes input row i + t - 2 through kernel row 7 + d - 2t.
-        taps = tf.reshape(tf.pad(self.kernel, [[1, 0], [1, 0], [0, 0], [0, 0]]), (5, 2, 5, 2, 3, -1))
+        taps = tf.reshape(
+            tf.pad(self.kernel, [[1, 0], [1, 0], [0, 0], [0, 0]]), (5, 2, 5, 2, 3, -1)
+        )
         taps = tf.transpose(tf.reverse(taps, [0, 2]), (0, 2, 5, 1, 3, 4))
         kernel = tf.reshape(taps, (5, 5, -1, PACKED_CHANNELS))
         return tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), tf.tile(self.bias, [4]))

@@ -29,7 +29,12 @@ def unpack(packed: keras.KerasTensor) -> keras.KerasTensor:
 
 def fixed_convolution(x: keras.KerasTensor, kernel: np.ndarray, name: str) -> keras.KerasTensor:
     layer = layers.Conv2D(
-        kernel.shape[3], kernel.shape[:2], use_bias=False, trainable=False, name=name, dtype="float32"
+        kernel.shape[3],
+        kernel.shape[:2],
+        use_bias=False,
+        trainable=False,
+        name=name,
+        dtype="float32",
     )
     result = layer(x)
     layer.set_weights([kernel])

@@ -30,7 +30,9 @@ class Patches:
                 progress("reading photos", index, len(photos))
                 photo = read_image(path)
                 if min(photo.shape[:2]) < 2 * PATCH:
-                    raise InputError(f"{path} is too small: training needs {2 * PATCH} pixels a side")
+                    raise InputError(
+                        f"{path} is too small: training needs {2 * PATCH} pixels a side"
+                    )
                 digest.update(photo.tobytes())
                 for image in halve(photo):
                     shapes.append(image.shape)

@@ -56,7 +56,12 @@ class Soap:
         self.variables = [
             variable
             for moments in self._moments
-            for variable in (moments.momentum, moments.variance, *moments.covariances, *moments.bases)
+            for variable in (
+                moments.momentum,
+                moments.variance,
+                *moments.covariances,
+                *moments.bases,
+            )
         ]
 
     def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor, step: tf.Tensor) -> None:

@@ -1,0 +1,3 @@
+from edgedefense.cli import main
+
+main(prog_name="edgedefense")

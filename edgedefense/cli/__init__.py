@@ -1,0 +1,21 @@
+"""The command line: parse, call the API, print. Commands import what they need when they run."""
+
+import click
+
+from edgedefense.cli import deploy, networks
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="edgedefense")
+def main() -> None:
+    """Run an attack-resistant image classifier on the Arm Ethos-U55.
+
+    \b
+    Example:
+      edgedefense build --target u55 -o build
+      edgedefense run build photo.jpg
+    """
+
+
+for command in (deploy.build, deploy.report_latency, deploy.run, networks.train, networks.psnr):
+    main.add_command(command)

@@ -1,0 +1,48 @@
+"""What a build needs of its target, from the manifest alone."""
+
+from typing import Any
+
+from edgedefense.build_folder import Build
+
+_MEMORY_NAMES = {"sram": "NPU SRAM", "flash": "flash", "data": "CPU data", "code": "CPU code"}
+
+
+def footprint(build: Build) -> dict[str, Any]:
+    manifest, target = build.manifest, build.target
+    used, problems = manifest["memory"], problems_of(build)
+    is_linked = "code" in used
+    return {
+        "defense": manifest["defense"]["name"],
+        "classifier": manifest["classifier"]["name"],
+        "target": target.name,
+        "fits": not problems,
+        "problems": problems,
+        "npu_ms": npu_ms(build, manifest["layers"]),
+        "cpu_operators": len(manifest["cpu_operators"]),
+        "sram_bytes": used["sram"],
+        "ram_bytes": used["sram"] + used["data"] if is_linked else None,
+        "flash_bytes": used["flash"] + used["code"] if is_linked else None,
+        "memory": [
+            {"name": label, "used": used.get(name), "available": target.memory[name].size}
+            for name, label in _MEMORY_NAMES.items()
+        ],
+    }
+
+
+def npu_ms(build: Build, layers: list[dict[str, Any]]) -> float:
+    return round(sum(layer["cycles"] for layer in layers) / (build.target.clock_mhz * 1000), 4)
+
+
+def problems_of(build: Build) -> list[str]:
+    """Why the build cannot be deployed. Empty if it can."""
+    problems = [
+        f"the layer {left['layer']} ({left['operator']}) would run on the CPU "
+        f"(Vela's reason: {left['reason']})"
+        for left in build.manifest["cpu_operators"]
+    ]
+    for name, used in build.manifest["memory"].items():
+        if used > (available := build.target.memory[name].size):
+            problems.append(
+                f"it needs {used:,} bytes of {_MEMORY_NAMES[name]} but has {available:,}"
+            )
+    return problems

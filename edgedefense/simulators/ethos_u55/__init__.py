@@ -1,0 +1,1 @@
+"""A NumPy model of the Ethos-U55 that executes real command streams. It models no timing."""

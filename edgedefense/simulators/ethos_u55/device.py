@@ -1,0 +1,88 @@
+"""The NPU as a driver sees it: a page of registers in front of the system's memory."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from edgedefense.simulators.ethos_u55.commands import EmulatorError
+from edgedefense.simulators.ethos_u55.program import INTERNAL_RAM_KIB, CommandStream
+
+ID, STATUS, CMD, RESET, QBASE, QREAD, QCONFIG = 0x00, 0x04, 0x08, 0x0C, 0x10, 0x18, 0x1C
+QSIZE, PROT, CONFIG, REGIONCFG, BASEP = 0x20, 0x24, 0x28, 0x3C, 0x80
+IRQ_RAISED, END_REACHED = 1 << 1, 1 << 5
+_START, _CLEAR_IRQ, _GATING = 1, 2, 0xC
+_U55_ID = 0x10104201
+_ALIGNMENT = 16
+_parse = lru_cache(4)(CommandStream)
+
+
+class Bus(Protocol):
+    def read(self, address: int, length: int) -> bytes: ...
+    def write(self, address: int, content: bytes) -> None: ...
+
+
+class Npu:
+    """A job runs to its end inside the write that starts it."""
+
+    def __init__(self, macs: int) -> None:
+        self.macs = macs
+        self.on_job: Callable[[], None] = lambda: None
+        self._reset(protection=0)
+
+    def read(self, offset: int) -> int:
+        return self.registers.get(offset, 0)
+
+    def write(self, offset: int, value: int, bus: Bus) -> None:
+        if offset == RESET:
+            self._reset(protection=value & 3)
+        elif offset == CMD:
+            self.registers[CMD] = value & _GATING
+            if value & _CLEAR_IRQ:
+                self.registers[STATUS] &= ~IRQ_RAISED
+            if value & _START:
+                self.on_job()
+                self.registers[STATUS] = self.run_job(bus)
+                self.registers[QREAD] = self.read(QSIZE)
+        elif offset not in (ID, STATUS, QREAD, PROT, CONFIG):
+            self.registers[offset] = value
+
+    def address(self, offset: int) -> int:
+        address = self.read(offset) | self.read(offset + 4) << 32
+        if offset not in self.registers or address % _ALIGNMENT:
+            raise EmulatorError(f"the address in register {offset:#x} is unset or not 16-aligned")
+        return address
+
+    def run_job(self, bus: Bus) -> int:
+        """Returns the new STATUS."""
+        stream = _parse(bus.read(self.address(QBASE), self.read(QSIZE)), self.macs)
+        starts = {region: self.address(BASEP + 8 * region) for region in stream.region_sizes}
+        regions, written = {}, []
+        for start, stop, members in _joined(starts, stream.region_sizes):
+            block = np.frombuffer(bytearray(bus.read(start, stop - start)), np.uint8)
+            regions |= {region: block[starts[region] - start :] for region in members}
+            if stream.written_regions & members:
+                written.append((start, block))
+        for region in regions:
+            regions[region].flags.writeable = self.read(REGIONCFG) >> 2 * region & 3 < 2  # AXI0
+        stream.run(regions)
+        for start, block in written:
+            bus.write(start, block.tobytes())
+        return IRQ_RAISED | END_REACHED
+
+    def _reset(self, protection: int) -> None:
+        config = INTERNAL_RAM_KIB[self.macs] << 8 | self.macs.bit_length() - 1
+        self.registers = {ID: _U55_ID, STATUS: 0, CMD: _GATING, PROT: protection, CONFIG: config}
+
+
+def _joined(starts: dict[int, int], sizes: dict[int, int]) -> list[tuple[int, int, set[int]]]:
+    """Regions that overlap must share one copy of memory."""
+    blocks: list[tuple[int, int, set[int]]] = []
+    for region in sorted(starts, key=starts.__getitem__):
+        start, stop, members = starts[region], starts[region] + sizes[region], {region}
+        if blocks and start < blocks[-1][1]:
+            start, earlier_stop, earlier_members = blocks.pop()
+            stop, members = max(stop, earlier_stop), members | earlier_members
+        blocks.append((start, stop, members))
+    return blocks

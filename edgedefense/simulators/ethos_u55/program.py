@@ -1,0 +1,54 @@
+"""A whole command stream, ready to run on memory."""
+
+import numpy as np
+
+from edgedefense.simulators.ethos_u55.commands import EmulatorError, Operation, parse_stream
+from edgedefense.simulators.ethos_u55.elementwise import Elementwise
+from edgedefense.simulators.ethos_u55.memory import INTERNAL_RAM, Regions, Span
+from edgedefense.simulators.ethos_u55.windowed import Convolution, Pooling
+
+INTERNAL_RAM_KIB = {32: 16, 64: 16, 128: 24, 256: 48}
+
+
+class _Copy:
+    def __init__(self, operation: Operation) -> None:
+        self.reads, self.writes = ([self._span(operation, end)] for end in ("DMA0_SRC", "DMA0_DST"))
+
+    @staticmethod
+    def _span(operation: Operation, end: str) -> Span:
+        operation.allow_bits(f"{end}_REGION", INTERNAL_RAM | 7)
+        region = min(operation[f"{end}_REGION"], INTERNAL_RAM)
+        return Span(region, operation[end], operation[end] + operation["DMA0_LEN"])
+
+    def run(self, regions: Regions) -> None:
+        destination = self.writes[0].within(regions)
+        if not destination.flags.writeable:
+            raise EmulatorError(f"it writes to region {self.writes[0].region}, which is read-only")
+        destination[:] = self.reads[0].within(regions)
+
+
+class CommandStream:
+    def __init__(self, stream: bytes, macs: int) -> None:
+        self._macs = macs
+        self._steps = [self._step(operation) for operation in parse_stream(stream)]
+        self.written_regions = {span.region for step in self._steps for span in step.writes}
+        self.region_sizes: dict[int, int] = {}
+        for step in self._steps:
+            for span in (*step.reads, *step.writes):
+                self.region_sizes[span.region] = max(
+                    self.region_sizes.get(span.region, 0), span.stop
+                )
+        self.region_sizes.pop(INTERNAL_RAM, None)
+
+    def run(self, regions: Regions) -> None:
+        internal = np.zeros(INTERNAL_RAM_KIB[self._macs] * 1024, np.uint8)
+        regions = {**regions, INTERNAL_RAM: internal}
+        for step in self._steps:
+            step.run(regions)
+
+    def _step(self, operation: Operation) -> Convolution | Pooling | Elementwise | _Copy:
+        if operation.kind in ("CONV", "DEPTHWISE"):
+            return Convolution(operation, self._macs)
+        if operation.kind == "POOL":
+            return Pooling(operation)
+        return Elementwise(operation) if operation.kind == "ELEMENTWISE" else _Copy(operation)

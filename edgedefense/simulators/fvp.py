@@ -1,0 +1,33 @@
+"""Launching Arm's Corstone-300 FVP. Tested against a stand-in only, never the real program."""
+
+from pathlib import Path
+
+from edgedefense.processes import run_program
+from edgedefense.simulators.programs import FVP
+from edgedefense.target import Target
+
+_GRACE_S = 30
+
+
+def run_on_fvp(elf: Path, workspace: Path, target: Target, limit_s: int) -> str:
+    """Returns what the FVP and the firmware printed. Semihosting opens files in `workspace`."""
+    program = FVP.require()
+    # The FVP gives = and @ in a path a meaning, so it sees only a plain name.
+    (workspace / "image.elf").write_bytes(elf.read_bytes())
+    parameters = {
+        "ethosu.num_macs": target.macs,
+        "mps3_board.visualisation.disable-visualisation": 1,
+        "mps3_board.telnetterminal0.start_telnet": 0,
+        "mps3_board.uart0.out_file": "-",
+        "mps3_board.uart0.shutdown_on_eot": 1,
+        "cpu0.semihosting-enable": 1,
+        "cpu0.semihosting-stack_base": 0,
+        "cpu0.semihosting-heap_limit": 0,
+        "cpu0.semihosting-cwd": workspace,
+        "ethosu.extra_args": "--fast",  # `run` asks for logits, not for timing
+    }
+    command = [program, "-a", "image.elf", "--timelimit", str(limit_s)]
+    for name, value in parameters.items():
+        command += ["-C", f"{name}={value}"]
+    limit = limit_s + _GRACE_S
+    return run_program("the FVP", command, limit_s=limit, check=False, cwd=workspace).stdout

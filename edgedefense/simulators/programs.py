@@ -1,0 +1,43 @@
+"""The simulators that are not Python packages, and how a user gets each."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgedefense.errors import InputError
+
+
+@dataclass(frozen=True)
+class ExternalProgram:
+    name: str
+    setting: str
+    cure: str
+
+    def find(self) -> str | None:
+        chosen = os.environ.get(self.setting)
+        found = shutil.which(chosen or self.name)
+        if chosen and not found:
+            raise InputError(
+                f"{self.setting} is {chosen}, which is not a program; correct or unset it"
+            )
+        return found and str(Path(found).absolute())
+
+    def require(self) -> str:
+        if found := self.find():
+            return found
+        raise InputError(self.why_missing)
+
+    @property
+    def why_missing(self) -> str:
+        return f"{self.name} is not on PATH; {self.cure}, or set {self.setting} to its path"
+
+
+FVP = ExternalProgram(
+    "FVP_Corstone_SSE-300_Ethos-U55", "EDGEDEFENSE_FVP", "download Arm's Corstone-300 FVP"
+)
+QEMU = ExternalProgram("qemu-system-arm", "EDGEDEFENSE_QEMU", "install the package qemu-system-arm")
+
+
+def first_installed() -> str:
+    return "fvp" if FVP.find() else "qemu" if QEMU.find() else "host"

@@ -1,0 +1,51 @@
+"""Running an ELF on QEMU's mps3-an547, which is a Corstone-300 without the NPU."""
+
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from edgedefense.errors import JobError
+from edgedefense.processes import started
+from edgedefense.simulators.ethos_u55.device import Npu
+from edgedefense.simulators.gdb_remote import GdbRemote
+from edgedefense.simulators.programs import QEMU
+from edgedefense.simulators.qemu_bridge import serve_npu
+
+_SHIFT = 7  # each instruction moves QEMU's clock by 2^shift ns
+INSTRUCTIONS_PER_TICK = 50 / 2**_SHIFT
+_SILENCE_LIMIT_S = 60
+
+
+def run_in_qemu(
+    elf: Path, workspace: Path, npu: Npu, limit_s: float, options: Sequence[str] = ()
+) -> str:
+    """Returns what the firmware printed. Semihosting opens files in `workspace`."""
+    program = QEMU.require()
+    # QEMU's options give commas a meaning, so it sees only plain names.
+    (workspace / "image.elf").write_bytes(elf.read_bytes())
+    ours, theirs = socket.socketpair()
+    ours.settimeout(min(limit_s, _SILENCE_LIMIT_S))
+    command = [program, "-M", "mps3-an547", "-nodefaults", "-display", "none", "-S"]
+    command += ["-kernel", "image.elf", "-serial", "file:uart.txt", *options]
+    command += ["-semihosting-config", "enable=on,target=native"]
+    command += ["-icount", f"shift={_SHIFT},align=off,sleep=off"]
+    command += ["-chardev", f"socket,id=debug,fd={theirs.fileno()}", "-gdb", "chardev:debug"]
+    uart, log = workspace / "uart.txt", workspace / "qemu.log"
+    with (
+        ours,
+        theirs,
+        log.open("w") as messages,
+        started(
+            command, cwd=workspace, pass_fds=[theirs.fileno()], stdout=messages, stderr=messages
+        ),
+    ):
+        theirs.close()
+        try:
+            with suppress(ConnectionError):  # QEMU may be gone before it says that it exits
+                serve_npu(GdbRemote(ours), npu, limit_s)
+        except TimeoutError:
+            raise JobError("the firmware hung in QEMU and was stopped") from None
+    if not uart.exists() or not uart.stat().st_size:
+        raise JobError(f"the firmware printed nothing in QEMU. {log.read_text(errors='replace')}")
+    return uart.read_bytes().decode(errors="replace")

@@ -1,0 +1,75 @@
+"""Giving QEMU's Corstone-300 the NPU that it lacks, with no change to the firmware.
+
+A watchpoint stops each access to the NPU's page. The access is stepped with its base register
+moved to a shadow page, which carries the value in either direction.
+"""
+
+import time
+
+import capstone
+from capstone import arm
+
+from edgedefense.errors import JobError
+from edgedefense.simulators.ethos_u55.device import CMD, IRQ_RAISED, STATUS, Npu
+from edgedefense.simulators.gdb_remote import GdbRemote
+
+_NPU_PAGE, _PAGE_BYTES, _NPU_IRQ = 0x5810_2000, 0x1000, 56
+_SHADOW = 0x3130_0000  # in the half of ISRAM that QEMU has and the board does not
+_SCRATCH_CODE = _SHADOW + _PAGE_BYTES
+_STIR, _STORE_R1_AT_R0 = 0xE000_EF00, bytes([0x01, 0x60])
+_PC, _XPSR, _IT_STATE = 15, 25, 0x0600_FC00
+_NUMBERS = {arm.ARM_REG_R0 + n: n for n in range(13)} | {arm.ARM_REG_SP: 13, arm.ARM_REG_LR: 14}
+_WORDS_MOVED = {arm.ARM_INS_LDR: 1, arm.ARM_INS_STR: 1, arm.ARM_INS_LDRD: 2, arm.ARM_INS_STRD: 2}
+
+
+def serve_npu(gdb: GdbRemote, npu: Npu, limit_s: float) -> None:
+    """Runs the CPU until the firmware exits."""
+    decoder = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
+    decoder.detail = True
+    gdb.ask(f"Z4,{_NPU_PAGE:x},{_PAGE_BYTES:x}")
+    deadline = time.monotonic() + limit_s
+    while "watch" in gdb.ask("c"):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        address = gdb.register(_PC)
+        instruction = next(decoder.disasm(gdb.read(address, 4), address), None)
+        if instruction is None or instruction.id not in _WORDS_MOVED:
+            raise JobError(f"the instruction at {address:#x} must access NPU registers by the word")
+        _carry_out(instruction, gdb, npu)
+
+
+def _carry_out(instruction: capstone.CsInsn, gdb: GdbRemote, npu: Npu) -> None:
+    words = _WORDS_MOVED[instruction.id]
+    moved = [_NUMBERS[operand.reg] for operand in instruction.operands[:words]]
+    place = instruction.operands[words]
+    base = _NUMBERS[place.mem.base]
+    base_value = gdb.register(base)
+    index = gdb.register(_NUMBERS[place.mem.index]) << place.shift.value if place.mem.index else 0
+    first = (base_value + place.mem.disp + index - _NPU_PAGE) & 0xFFFFFFFF
+    offsets = range(first, first + 4 * words, 4)
+    is_load = instruction.id in (arm.ARM_INS_LDR, arm.ARM_INS_LDRD)
+    if is_load:
+        gdb.write(_SHADOW + first, b"".join(npu.read(at).to_bytes(4, "little") for at in offsets))
+    stored = [] if is_load else [gdb.register(number) for number in moved]
+
+    gdb.set_register(base, base_value + _SHADOW - _NPU_PAGE)
+    gdb.ask("s")
+    if not (is_load and base in moved):
+        gdb.set_register(base, gdb.register(base) - _SHADOW + _NPU_PAGE)
+
+    for offset, value in zip(offsets, stored, strict=False):
+        npu.write(offset, value, gdb)
+        if offset == CMD and value & 1 and npu.read(STATUS) & IRQ_RAISED:
+            _raise_interrupt(gdb)
+
+
+def _raise_interrupt(gdb: GdbRemote) -> None:
+    """A debugger's writes do not reach the interrupt controller, so the CPU has to make one."""
+    saved = {number: gdb.register(number) for number in (0, 1, _PC, _XPSR)}
+    gdb.write(_SCRATCH_CODE, _STORE_R1_AT_R0)
+    lent = {0: _STIR, 1: _NPU_IRQ, _PC: _SCRATCH_CODE, _XPSR: saved[_XPSR] & ~_IT_STATE}
+    for number, value in lent.items():
+        gdb.set_register(number, value)
+    gdb.ask("s")
+    for number, value in saved.items():
+        gdb.set_register(number, value)

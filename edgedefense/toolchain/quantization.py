@@ -1,0 +1,100 @@
+"""From a Keras graph to float TFLite, and from that to int8."""
+
+import copy
+import warnings
+from collections.abc import Iterable, Iterator
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.lite.python.convert import mlir_quantize
+
+from edgedefense.errors import JobError
+from edgedefense.images import Pixels, to_unit_range
+from edgedefense.networks.subpixel import CLIP
+from edgedefense.toolchain.tflite_graph import Code, Graph, schema
+
+_CLAMPS = (Code.MINIMUM, Code.MAXIMUM, Code.RELU, Code.RELU_0_TO_1)
+# Only the highest logits decide, and coarse ones tie, so the lowest few give up their range.
+_LOGITS_GIVEN_UP_PERCENT = 5
+
+
+def to_float_tflite(model: keras.Model) -> bytes:
+    """Each operator's output is named after its Keras layer."""
+    function = tf.function(lambda frame: model(frame), autograph=False)
+    concrete = function.get_concrete_function(tf.TensorSpec(model.input.shape))
+    graph = Graph(tf.lite.TFLiteConverter.from_concrete_functions([concrete], function).convert())
+    layers = set(_layer_names(model))
+    for operator in graph.operators:
+        path = graph.name(operator.outputs[0]).split(";")[-1].split("/")
+        layer = next((part for part in reversed(path) if part in layers), path[-1])
+        graph.tensors[operator.outputs[0]].name = layer.encode()
+    graph.tensors[graph.input].name, graph.tensors[graph.output].name = b"frame", b"logits"
+    return graph.to_bytes()
+
+
+def quantize(float_tflite: bytes, frames: Iterable[Pixels]) -> bytes:
+    """The input is a frame's bytes less 128, and so is the image that the defense hands on."""
+    graph = Graph(float_tflite)
+    ranges = _calibrate(graph, frames)
+    for image in (graph.input, *_replace_clip_by_saturation(graph)):
+        ranges[image] = (0.0, 1.0)
+    for tensor, (low, high) in ranges.items():
+        graph.tensors[tensor].quantization = schema.QuantizationParametersT(min=[low], max=[high])
+    return mlir_quantize(
+        graph.to_bytes(), fully_quantize=True, input_data_type=tf.int8, output_data_type=tf.int8
+    )
+
+
+def interpreter_for(flatbuffer: bytes, threads: int = 1) -> tf.lite.Interpreter:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it advertises the separate LiteRT package
+        interpreter = tf.lite.Interpreter(model_content=flatbuffer, num_threads=threads)
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def _calibrate(graph: Graph, frames: Iterable[Pixels]) -> dict[int, tuple[float, float]]:
+    # The converter's own calibrator widens an addition's input to the range of its output,
+    # because they share memory. Making every tensor an output avoids that, and allows XNNPACK.
+    tensors = [operator.outputs[0] for operator in graph.operators]
+    observed = copy.copy(graph)
+    observed.outputs = tensors
+    interpreter = interpreter_for(observed.to_bytes())
+    views = [interpreter.tensor(output["index"]) for output in interpreter.get_output_details()]
+    lows, highs, logits = np.zeros(len(tensors)), np.zeros(len(tensors)), []
+    for frame in frames:
+        interpreter.set_tensor(
+            interpreter.get_input_details()[0]["index"], to_unit_range(frame)[None]
+        )
+        interpreter.invoke()
+        lows = np.minimum(lows, [view().min() for view in views])
+        highs = np.maximum(highs, [view().max() for view in views])
+        logits.append(views[tensors.index(graph.output)]().copy())
+    if not np.isfinite([lows, highs]).all():
+        layer = graph.name(tensors[np.argmin(np.isfinite(lows + highs))])
+        raise JobError(f"the layer {layer} gives infinite or undefined values; check its weights")
+    lows[tensors.index(graph.output)] = min(np.percentile(logits, _LOGITS_GIVEN_UP_PERCENT), 0)
+    return dict(zip(tensors, zip(lows, highs, strict=True), strict=True))
+
+
+def _replace_clip_by_saturation(graph: Graph) -> list[int]:
+    """An int8 tensor with the range [0, 1] clips itself, which saves passes over the image."""
+    clamps = [
+        operator
+        for operator in graph.operators
+        if graph.name(operator.outputs[0]) == CLIP and graph.code(operator) in _CLAMPS
+    ]
+    if not clamps:
+        return []
+    clipped = clamps[-1].outputs[0]
+    producer = next(op for op in graph.operators if op.outputs[0] == clamps[0].inputs[0])
+    graph.tensors[clipped].name = graph.tensors[producer.outputs[0]].name
+    producer.outputs = [clipped]
+    graph.operators = [operator for operator in graph.operators if operator not in clamps]
+    return [clipped]
+
+
+def _layer_names(model: keras.Model) -> Iterator[str]:
+    for layer in model.layers:
+        yield from _layer_names(layer) if isinstance(layer, keras.Model) else [layer.name]

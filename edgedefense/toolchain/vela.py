@@ -1,0 +1,124 @@
+"""Running Arm's Vela compiler, and reading what it wrote."""
+
+import csv
+import re
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgedefense.npu_program import Program
+from edgedefense.processes import run_program
+from edgedefense.target import Target
+from edgedefense.toolchain.tflite_graph import Code, Graph
+
+_LIMIT_S = 300
+
+
+@dataclass(frozen=True)
+class CpuOperator:
+    operator: str
+    layer: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    operator: str
+    cycles: int
+    macs: int
+
+
+@dataclass(frozen=True)
+class Compiled:
+    tflite: bytes
+    sram_bytes: int
+    flash_bytes: int
+    layers: list[Layer]
+    cpu_operators: list[CpuOperator]
+
+    @property
+    def cycles(self) -> int:
+        return sum(layer.cycles for layer in self.layers)
+
+
+def compile_for_npu(int8_tflite: bytes, target: Target) -> Compiled:
+    """Vela aims at the target's SRAM but succeeds when it overshoots, so check `sram_bytes`."""
+    options = {
+        "accelerator-config": f"ethos-u55-{target.macs}",
+        "config": "Arm/vela.ini",
+        "system-config": target.vela_system,
+        "memory-mode": "Shared_Sram",
+        "arena-cache-size": target.memory["sram"].size,
+        "output-dir": ".",
+    }
+    command = [sys.executable, "-m", "ethosu.vela", "model.tflite", "--verbose-performance"]
+    command += [f"--{name}={value}" for name, value in options.items()]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "model.tflite").write_bytes(int8_tflite)
+        log = run_program("Vela", command, limit_s=_LIMIT_S, cwd=folder).stdout
+        tflite = (folder / "model_vela.tflite").read_bytes()
+        (summary,) = _rows(next(folder.glob("model_summary_*.csv")))
+        return Compiled(
+            tflite,
+            sram_bytes=round(float(summary["sram_memory_used"]) * 1024),
+            flash_bytes=round(float(summary["off_chip_flash_memory_used"]) * 1024),
+            layers=_layers(_rows(folder / "model_per-layer.csv")),
+            cpu_operators=_cpu_operators(Graph(tflite), log),
+        )
+
+
+def extract_program(vela_tflite: bytes) -> Program:
+    graph = Graph(vela_tflite)
+    (operator,) = graph.operators
+    payload, constants, arena = operator.inputs[:3]
+    plan = next(entry for entry in graph.model.metadata if entry.name == b"OfflineMemoryAllocation")
+    offsets = np.frombuffer(bytes(graph.model.buffers[plan.buffer].data), "<i4")[3:]
+    return Program(
+        graph.data(payload),
+        graph.data(constants),
+        arena_bytes=graph.shape(arena)[-1],
+        input_offset=int(offsets[graph.input]),
+        output_offset=int(offsets[graph.output]),
+        output_bytes=int(np.prod(graph.shape(graph.output))),
+    )
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(path.read_text("utf-8").splitlines()))
+
+
+def _layers(rows: list[dict[str, str]]) -> list[Layer]:
+    """One for each layer of the source graph, with its strips and Vela's helper steps added up."""
+    parts: dict[str, list[dict[str, str]]] = {}
+    for row in rows:
+        if row["Target"] == "NPU":
+            name = row["Name"].split("/")[0].removesuffix("_intermediate")
+            parts.setdefault(name, []).append(row)
+    return [
+        Layer(
+            name,
+            operator=max(steps, key=lambda step: int(step["Op Cycles"]))["Original Operator"],
+            cycles=sum(int(step["Op Cycles"]) for step in steps),
+            macs=sum(int(step["MAC Count"]) for step in steps),
+        )
+        for name, steps in parts.items()
+    ]
+
+
+def _cpu_operators(graph: Graph, log: str) -> list[CpuOperator]:
+    found = []
+    for operator in graph.operators:
+        if graph.code(operator) != Code.CUSTOM:
+            layer = graph.name(operator.outputs[0])
+            found.append(CpuOperator(graph.kind(operator), layer, _reason_for(layer, log)))
+    return found
+
+
+def _reason_for(layer: str, log: str) -> str:
+    warning = re.search(rf"ofm: '{re.escape(layer)}'\nReason: (.*)", log)
+    return warning[1].strip() if warning else "Vela gave no reason"

@@ -1,0 +1,15 @@
+/* What a board supplies to the demo application, and what it starts. */
+#ifndef EDGEDEFENSE_DEMO_H
+#define EDGEDEFENSE_DEMO_H
+
+#include <stdint.h>
+
+void demo_put(char letter);
+
+/* Fills `frame` with the next one. Returns the bytes read, which is 0 when none are left. */
+uint32_t demo_read_frame(uint8_t *frame, uint32_t bytes);
+
+/* Self-tests, then classifies every frame. Returns 0 if all went well. */
+int demo_main(void);
+
+#endif

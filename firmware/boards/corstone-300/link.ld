@@ -1,0 +1,41 @@
+/* The regions come from the target profile. */
+INCLUDE memory.ld
+
+ENTRY(reset_handler)
+STACK_BYTES = 8K;
+
+SECTIONS
+{
+    .model : { *(.rodata.edgedefense_model) } > flash
+
+    .text : {
+        KEEP(*(.vectors))
+        *(.text .text.* .rodata .rodata.*)
+        . = ALIGN(4);
+    } > code
+
+    .arena (NOLOAD) : { *(.bss.edgedefense_arena) } > sram
+
+    .stack (NOLOAD) : ALIGN(8) {
+        stack_limit = .;
+        . += STACK_BYTES;
+        stack_top = .;
+    } > data
+
+    .data : ALIGN(4) {
+        data_start = .;
+        *(.data .data.*)
+        . = ALIGN(4);
+        data_end = .;
+    } > data AT > code
+    data_image = LOADADDR(.data);
+
+    .bss (NOLOAD) : ALIGN(4) {
+        bss_start = .;
+        *(.bss .bss.* COMMON)
+        . = ALIGN(4);
+        bss_end = .;
+    } > data AT > data
+
+    /DISCARD/ : { *(.ARM.exidx .ARM.exidx.*) }
+}

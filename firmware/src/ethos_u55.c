@@ -1,0 +1,180 @@
+#include <stdbool.h>
+
+#include "edgedefense_board.h"
+#include "npu.h"
+#include "text.h"
+
+enum {
+    ID = 0x00,
+    STATUS = 0x04,
+    CMD = 0x08,
+    RESET = 0x0C,
+    QBASE = 0x10,
+    QREAD = 0x18,
+    QCONFIG = 0x1C,
+    QSIZE = 0x20,
+    PROT = 0x24,
+    CONFIG = 0x28,
+    REGIONCFG = 0x3C,
+    AXI_LIMIT0 = 0x40,
+    BASEP0 = 0x80
+};
+
+enum {
+    STATUS_IRQ = 1 << 1,
+    STATUS_BUS_ERROR = 1 << 2,
+    STATUS_RESETTING = 1 << 3,
+    STATUS_PARSE_ERROR = 1 << 4,
+    STATUS_END_REACHED = 1 << 5,
+    STATUS_WEIGHT_FAULT = 1 << 7,
+    STATUS_ECC_FAULT = 1 << 8,
+    STATUS_FAULTS = STATUS_BUS_ERROR | STATUS_PARSE_ERROR | STATUS_WEIGHT_FAULT | STATUS_ECC_FAULT
+};
+
+enum { CMD_STAY_ON = 0, CMD_START = 1, CMD_CLEAR_IRQ = 2, CMD_ALLOW_GATING = 0xC };
+enum { SECURE_PRIVILEGED = 1, RESET_POLLS = 100000, AXI_LIMITS = 0x0F1F0000 };
+/* Commands and constants come through AXI1, the flash port; the arena through AXI0. */
+enum { COMMAND_PORT = 3, REGION_PORTS = 0x13 };
+enum { COP1 = 0x31504F43, ACTION_CONFIG = 1, ACTION_STREAM = 2, ACTION_PADDING = 5 };
+
+typedef struct {
+    uint32_t config, id; /* as the registers of the NPU that it was compiled for */
+    const uint8_t *stream;
+    uint32_t stream_bytes;
+} payload_fields;
+
+static uint32_t word_at(const uint8_t *bytes)
+{
+    return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;
+}
+
+static bool read_payload(const edgedefense_program *program, payload_fields *fields)
+{
+    const uint8_t *at = program->payload, *end = at + program->payload_bytes;
+    if (end - at < 4 || word_at(at) != COP1) return false;
+    fields->config = fields->id = 0;
+    for (at += 4; end - at >= 4; at += 4) {
+        uint32_t header = word_at(at), action = header & 0xFF;
+        if (action == ACTION_STREAM) {
+            fields->stream = at + 4;
+            fields->stream_bytes = 4 * ((header & 0xFF00) << 8 | header >> 16);
+            return fields->stream_bytes <= (uint32_t)(end - fields->stream);
+        }
+        if (action == ACTION_CONFIG && end - at >= 12) {
+            fields->config = word_at(at + 4);
+            fields->id = word_at(at + 8);
+            at += 8;
+        } else if (action != ACTION_PADDING) {
+            return false;
+        }
+    }
+    return false;
+}
+
+static bool reset(void)
+{
+    edgedefense_board_npu_write(RESET, SECURE_PRIVILEGED);
+    for (int polls = 0; edgedefense_board_npu_read(STATUS) & STATUS_RESETTING; polls++) {
+        if (polls == RESET_POLLS) {
+            edgedefense_set_error("the NPU does not come out of reset; check its clock");
+            return false;
+        }
+    }
+    if ((edgedefense_board_npu_read(PROT) & 3) != SECURE_PRIVILEGED) {
+        edgedefense_set_error("the NPU refused secure, privileged mode; call from that mode");
+        return false;
+    }
+    for (uint32_t n = 0; n < 4; n++) edgedefense_board_npu_write(AXI_LIMIT0 + 4 * n, AXI_LIMITS);
+    return true;
+}
+
+static bool was_compiled_for_this_npu(const payload_fields *built)
+{
+    uint32_t config = edgedefense_board_npu_read(CONFIG), id = edgedefense_board_npu_read(ID);
+    unsigned built_macs = 1u << (built->config & 0xF), macs = 1u << (config & 0xF);
+    unsigned built_major = built->id >> 28, built_minor = built->id >> 20 & 0xFF;
+    unsigned major = id >> 28, minor = id >> 20 & 0xFF;
+    if (config >> 28 != built->config >> 28) {
+        edgedefense_set_error("firmware was built for an Ethos-U55 but this NPU is product %u",
+                              (unsigned)(config >> 28));
+    } else if (macs != built_macs) {
+        edgedefense_set_error("firmware was built for %u MACs but this NPU has %u", built_macs, macs);
+    } else if ((config ^ built->config) & 0xF0) {
+        edgedefense_set_error("firmware has command stream version %u but this NPU reads %u",
+                              (unsigned)(built->config >> 4 & 0xF), (unsigned)(config >> 4 & 0xF));
+    } else if (major != built_major || minor < built_minor) {
+        edgedefense_set_error("firmware was built for NPU architecture %u.%u but this is %u.%u",
+                              built_major, built_minor, major, minor);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static void write_address(uint32_t offset, const void *pointer)
+{
+    edgedefense_board_npu_write(offset, (uint32_t)(uintptr_t)pointer);
+#if UINTPTR_MAX > UINT32_MAX
+    edgedefense_board_npu_write(offset + 4, (uint32_t)((uintptr_t)pointer >> 32));
+#endif
+}
+
+static void start(const edgedefense_program *program, const payload_fields *fields)
+{
+    edgedefense_board_npu_write(CMD, CMD_STAY_ON);
+    write_address(QBASE, fields->stream);
+    edgedefense_board_npu_write(QSIZE, fields->stream_bytes);
+    edgedefense_board_npu_write(QCONFIG, COMMAND_PORT);
+    write_address(BASEP0, program->constants);
+    write_address(BASEP0 + 8, program->arena);
+    write_address(BASEP0 + 16, program->arena); /* Vela's fast scratch is the arena on a U55 */
+    edgedefense_board_npu_write(REGIONCFG, REGION_PORTS);
+    edgedefense_board_npu_write(CMD, CMD_START);
+}
+
+static const char *failure_in(uint32_t status)
+{
+    if (status & STATUS_BUS_ERROR) return "met a bus error";
+    if (status & STATUS_PARSE_ERROR) return "could not parse a command";
+    if (status & STATUS_WEIGHT_FAULT) return "could not decode its weights";
+    if (status & STATUS_ECC_FAULT) return "met a memory (ECC) error";
+    return status & STATUS_IRQ ? "stopped early" : "did not finish in time";
+}
+
+static edgedefense_status wait(uint32_t limit_ticks)
+{
+    uint32_t started = edgedefense_board_ticks(), status;
+    bool late;
+    do { /* the clock is read first, so a long interrupt cannot fake a timeout */
+        late = edgedefense_board_ticks() - started > limit_ticks;
+        status = edgedefense_board_npu_read(STATUS);
+    } while (!(status & (STATUS_IRQ | STATUS_FAULTS)) && !late);
+    edgedefense_board_npu_write(CMD, CMD_CLEAR_IRQ);
+    if ((status & (STATUS_END_REACHED | STATUS_FAULTS)) == STATUS_END_REACHED) return EDGEDEFENSE_OK;
+
+    unsigned position = edgedefense_board_npu_read(QREAD);
+    reset(); /* a hung NPU must not go on writing to the arena */
+    edgedefense_set_error("the NPU %s at byte %u of its commands (status 0x%x)", failure_in(status),
+                          position, (unsigned)status);
+    return status & (STATUS_IRQ | STATUS_FAULTS) ? EDGEDEFENSE_NPU_FAULT : EDGEDEFENSE_NPU_TIMEOUT;
+}
+
+edgedefense_status edgedefense_npu_run(const edgedefense_program *program)
+{
+    payload_fields fields;
+    if (!read_payload(program, &fields)) {
+        edgedefense_set_error("the NPU's program is damaged; load the firmware again");
+        return EDGEDEFENSE_NPU_FAULT;
+    }
+    /* An empty bus reads as zero, which is also the U55's product code, so ask for the ID. */
+    if (edgedefense_board_npu_read(ID) == 0) {
+        edgedefense_set_error("no NPU answers; for QEMU, use `edgedefense run --on qemu`");
+        return EDGEDEFENSE_NO_NPU;
+    }
+    if (!was_compiled_for_this_npu(&fields)) return EDGEDEFENSE_WRONG_NPU;
+    if (!reset()) return EDGEDEFENSE_NPU_FAULT;
+    start(program, &fields);
+    edgedefense_status status = wait(program->limit_ticks);
+    edgedefense_board_npu_write(CMD, CMD_ALLOW_GATING);
+    return status;
+}
