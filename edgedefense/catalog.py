@@ -14,9 +14,9 @@ class Recipe:
 
 RECIPES = {
     "sesr-m2": Recipe(steps=24_000, batch=16, rate=3e-3),
-    "sesr-m3": Recipe(steps=16_000, batch=16, rate=3e-3),
-    "sesr-m5": Recipe(steps=16_000, batch=16, rate=3e-3),
-    "sesr-xl": Recipe(steps=10_000, batch=8, rate=2e-3),
+    "sesr-m3": Recipe(steps=20_000, batch=16, rate=3e-3),
+    "sesr-m5": Recipe(steps=20_000, batch=16, rate=2.5e-3),
+    "sesr-xl": Recipe(steps=14_000, batch=8, rate=1.5e-3),
     "fsrcnn": Recipe(steps=20_000, batch=16, rate=2e-3),
     "edsr-base": Recipe(steps=13_000, batch=8, rate=1e-3),
     "edsr": Recipe(steps=100_000, batch=16, rate=3e-4),

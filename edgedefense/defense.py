@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from edgedefense.catalog import SR_NETWORKS
-from edgedefense.errors import require_known
+from edgedefense.errors import InputError, require_known
 from edgedefense.files import sha256_of
 from edgedefense.locations import PACKAGE
 from edgedefense.toml_file import Table
@@ -70,4 +70,6 @@ def _read(path: Path) -> Defense:
             network.refuse("name", f"must be one of {', '.join(SR_NETWORKS)}, not {name!r}")
         chosen = path.parent / Path(weights).expanduser() if weights else None
         defense = replace(defense, network=name, weights=chosen)
+    if not (jpeg or wavelet or network) and path.parent != _SHIPPED:
+        raise InputError(f"{path} has no stage; add [jpeg], [wavelet] or [network], or use `none`")
     return defense

@@ -42,11 +42,9 @@ def reporting(action: Callable[..., Outcome]) -> Callable[..., None]:
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:
-    failure = click.ClickException(
-        "".join(c if c.isprintable() or c == "\n" else "?" for c in message)
-    )
-    failure.exit_code = exit_code
-    raise failure from None
+    harmless = "".join(c if c.isprintable() or c == "\n" else "?" for c in message)
+    click.echo(f"Error: {harmless}", err=True)
+    sys.exit(exit_code)
 
 
 def _print(tables: Iterable[Any]) -> None:

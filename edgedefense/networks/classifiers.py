@@ -9,11 +9,13 @@ import safetensors.numpy
 from edgedefense.catalog import CLASSIFIERS
 from edgedefense.errors import InputError
 from edgedefense.hub import classifier_weights_path
+from edgedefense.networks.inception import inception_v3
 from edgedefense.networks.mobilenet import mobilenet_v2
+from edgedefense.networks.resnet import resnet_50
 from edgedefense.networks.subpixel import rgb_input
 
 NORMALISE = "normalise"
-_BODIES = {"mobilenet-v2": mobilenet_v2}
+_BODIES = {"mobilenet-v2": mobilenet_v2, "resnet-50": resnet_50, "inception-v3": inception_v3}
 
 
 def load_classifier(name: str, weights: Path | None = None) -> keras.Model:

@@ -1,9 +1,11 @@
 """FSRCNN (Dong et al., arXiv 1608.00367), in RGB, with d = 56, s = 12 and m = 4."""
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import layers
 
+from edgedefense.networks.pretrained import with_weights
 from edgedefense.networks.subpixel import PACKED_CHANNELS, rgb_input, unpack
 
 
@@ -18,14 +20,16 @@ class PackedTransposedConvolution(layers.Layer):
         self.kernel = self.add_weight((9, 9, 3, input_shape[-1]), small, name="kernel")
         self.bias = self.add_weight((3,), keras.initializers.Constant(0.45), name="bias")
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
+    def packed_weights(self) -> tuple[tf.Tensor, tf.Tensor]:
         # Output row 2i + d takes input row i + t - 2 through kernel row 7 + d - 2t.
-        taps = tf.reshape(
-            tf.pad(self.kernel, [[1, 0], [1, 0], [0, 0], [0, 0]]), (5, 2, 5, 2, 3, -1)
-        )
-        taps = tf.transpose(tf.reverse(taps, [0, 2]), (0, 2, 5, 1, 3, 4))
-        kernel = tf.reshape(taps, (5, 5, -1, PACKED_CHANNELS))
-        return tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), tf.tile(self.bias, [4]))
+        even = tf.pad(self.kernel, [[1, 0], [1, 0], [0, 0], [0, 0]])
+        taps = tf.reverse(tf.reshape(even, (5, 2, 5, 2, 3, -1)), [0, 2])
+        kernel = tf.reshape(tf.transpose(taps, (0, 2, 5, 1, 3, 4)), (5, 5, -1, PACKED_CHANNELS))
+        return kernel, tf.tile(self.bias, [4])
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        kernel, bias = self.packed_weights()
+        return tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias)
 
 
 def fsrcnn() -> keras.Model:
@@ -39,3 +43,25 @@ def fsrcnn() -> keras.Model:
         x = layers.PReLU(slope, shared_axes=[1, 2], name=f"sr_{name}_prelu")(x)
     x = PackedTransposedConvolution(name="sr_last")(x)
     return keras.Model(frame, unpack(x), name="fsrcnn")
+
+
+def without_prelu(model: keras.Model) -> keras.Model:
+    """The same function with twice the channels and plain ReLU, which is far quicker on the U55.
+
+    PReLU(x) is ReLU(x) - slope * ReLU(-x). Each layer gives both halves and the next one weighs
+    them. The NPU's own PReLU fetches the slopes from flash for every pixel.
+    """
+    convolutions = [layer for layer in model.layers if isinstance(layer, layers.Conv2D)]
+    x = frame = rgb_input()
+    merge = np.eye(3)
+    for layer in convolutions:
+        kernel, bias = (np.concatenate([w, -w], axis=-1) for w in layer.get_weights())
+        both = layers.Conv2D(
+            len(bias), layer.kernel_size, padding="same", activation="relu", name=layer.name
+        )
+        x = with_weights(both, x, merge @ kernel, bias)
+        slopes = model.get_layer(f"{layer.name}_prelu").get_weights()[0].ravel()
+        merge = np.concatenate([np.eye(len(slopes)), -np.diag(slopes)])
+    kernel, bias = map(np.array, model.get_layer("sr_last").packed_weights())
+    last = layers.Conv2D(PACKED_CHANNELS, 5, padding="same", name="sr_last")
+    return keras.Model(frame, unpack(with_weights(last, x, merge @ kernel, bias)), name=model.name)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import CFUNCTYPE, c_uint8, c_uint32, c_void_p
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class _OwnMemory:
 
 def run_on_host(project: Path, workspace: Path, npu: Npu) -> str:
     """Returns what the firmware printed."""
-    library = ctypes.CDLL(native_library(project, _SOURCES))
+    library = native_library(project, _SOURCES)
     printed, failures = bytearray(), list[BaseException]()
 
     def callback(function: Callable[..., Any], *signature: Any) -> Any:
@@ -44,9 +45,7 @@ def run_on_host(project: Path, workspace: Path, npu: Npu) -> str:
     with (workspace / FRAMES_FILE).open("rb") as frames, _ONE_AT_A_TIME:
         callbacks = [
             callback(npu.read, c_uint32, c_uint32),
-            callback(
-                lambda *access: npu.write(*access, bus=_OwnMemory()), None, c_uint32, c_uint32
-            ),
+            callback(partial(npu.write, bus=_OwnMemory()), None, c_uint32, c_uint32),
             callback(
                 lambda address, size: frames.readinto((c_uint8 * size).from_address(address)),
                 c_uint32,

@@ -8,7 +8,7 @@ from edgedefense.simulators.qemu import INSTRUCTIONS_PER_TICK
 from edgedefense.simulators.session import run_firmware
 
 
-class _StubNpu(Npu):
+class StubNpu(Npu):
     """Computes nothing. It answers with the self-test's logits, so that the firmware boots."""
 
     def __init__(self, build: Build) -> None:
@@ -24,6 +24,6 @@ class _StubNpu(Npu):
 def count_instructions(build: Build) -> dict[str, int]:
     """By job. The filters' loops do not branch on pixels, so one frame stands for all."""
     frame = np.random.default_rng(0).integers(256, size=(*build.frame_size, 3), dtype=np.uint8)
-    (result,) = run_firmware(build, [frame], "qemu", _StubNpu(build))
+    (result,) = run_firmware(build, [frame], "qemu", StubNpu(build))
     counts = (round(ticks * INSTRUCTIONS_PER_TICK) for ticks in result.job_ticks)
     return dict(zip(build.manifest["jobs"], counts, strict=True))

@@ -16,7 +16,7 @@ _SIDES = range(16, 1024)
 class NativeFilters:
     def __init__(self, project: Path = FIRMWARE) -> None:
         sources = ["src/jpeg.c", "src/wavelet.c", "src/test_pattern.c"]
-        self._library = ctypes.CDLL(native_library(project, sources))
+        self._library = native_library(project, sources)
 
     def apply(self, defense: Defense, frame: Pixels) -> Pixels:
         frame = np.array(frame, np.uint8, order="C")

@@ -1,4 +1,4 @@
-"""Reading what the demo firmware prints. A simulator's exit status proves nothing, so this decides."""
+"""Reading what the demo firmware prints, since a simulator's exit status proves nothing."""
 
 import re
 from dataclasses import dataclass

@@ -1,5 +1,6 @@
 """Compiling the firmware's C with the Clang and LLD inside the `ziglang` wheel."""
 
+import ctypes
 import hashlib
 import os
 import sys
@@ -37,12 +38,12 @@ def link_firmware(project: Path, elf: Path) -> None:
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(compile_one, sources, objects))
-        scripts = ["-L", project / "generated", "-T", project / _BOARD / "link.ld"]
-        outputs = ["-o", elf, f"-Map={elf.with_suffix('.map')}"]
+        scripts = ["-L", f"{project}/generated", "-T", f"{project}/{_BOARD}/link.ld"]
+        outputs = ["-o", str(elf), f"-Map={elf.with_suffix('.map')}"]
         _zig(["ld.lld", "--gc-sections", "--nmagic", *scripts, *objects, *outputs], folder)
 
 
-def native_library(project: Path, patterns: Sequence[str]) -> Path:
+def native_library(project: Path, patterns: Sequence[str]) -> ctypes.CDLL:
     """Some of the firmware's sources as a shared library for this machine, cached by content."""
     sources = _sources(project, patterns)
     digest = hashlib.sha256(f"{version('ziglang')} {os.uname().machine} {_FLAGS}".encode())
@@ -57,7 +58,7 @@ def native_library(project: Path, patterns: Sequence[str]) -> Path:
             flags += ["-nostdlib"] if sys.platform == "linux" else []
             _zig(["cc", *flags, *sources, "-o", output], project)
             write_atomically(library, output.read_bytes())
-    return library
+    return ctypes.CDLL(str(library))
 
 
 def _sources(project: Path, patterns: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ import numpy as np
 from keras import layers
 
 from edgedefense.networks.classifiers import NORMALISE
+from edgedefense.networks.fsrcnn import without_prelu
 from edgedefense.networks.pretrained import with_weights
 from edgedefense.networks.subpixel import CLIP, PACKED_CHANNELS
 
@@ -15,6 +16,7 @@ def lower(front: keras.Model | None, classifier: keras.Model, size: tuple[int, i
     """Equal in float to `classifier(front(frame))`, but with no final depth-to-space."""
     x = frame = keras.Input((*size, 3), batch_size=1, name="frame")
     if front is not None:
+        front = without_prelu(front) if front.name == "fsrcnn" else front
         x = keras.Model(front.input, front.get_layer(CLIP).output, name="front")(frame)
 
     stem, padding = _first_convolution(classifier)

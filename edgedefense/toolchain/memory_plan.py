@@ -54,7 +54,7 @@ def _try_counts(whole: Plan, target: Target, layer: str) -> list[Plan]:
 
 
 def _joins(graph: Graph, limit: int) -> list[str]:
-    """Layers whose output is all that the rest of the graph reads, each far smaller than the last."""
+    """Layers whose output is all that later ones read, each far smaller than the last."""
     last_read = {t: index for index, op in enumerate(graph.operators) for t in op.inputs}
     layers, needed_until, small_enough = [], last_read[graph.input], limit // 2
     for index, operator in enumerate(graph.operators[:-1]):

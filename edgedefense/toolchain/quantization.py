@@ -12,11 +12,14 @@ from tensorflow.lite.python.convert import mlir_quantize
 from edgedefense.errors import JobError
 from edgedefense.images import Pixels, to_unit_range
 from edgedefense.networks.subpixel import CLIP
-from edgedefense.toolchain.tflite_graph import Code, Graph, schema
+from edgedefense.toolchain.tflite_graph import Code, Graph, Operator, schema
+from edgedefense.toolchain.weight_rounding import WEIGHTED, LayerInputs
 
 _CLAMPS = (Code.MINIMUM, Code.MAXIMUM, Code.RELU, Code.RELU_0_TO_1)
 # Only the highest logits decide, and coarse ones tie, so the lowest few give up their range.
 _LOGITS_GIVEN_UP_PERCENT = 5
+# A few calibration photos never reach the classifier's greatest confidence.
+_LOGITS_HEADROOM = 1.75
 
 
 def to_float_tflite(model: keras.Model) -> bytes:
@@ -36,14 +39,21 @@ def to_float_tflite(model: keras.Model) -> bytes:
 def quantize(float_tflite: bytes, frames: Iterable[Pixels]) -> bytes:
     """The input is a frame's bytes less 128, and so is the image that the defense hands on."""
     graph = Graph(float_tflite)
-    ranges = _calibrate(graph, frames)
+    layers = [(op.inputs[0], LayerInputs(graph, op)) for op in _weighted_operators(graph)]
+    ranges = _calibrate(graph, frames, layers)
     for image in (graph.input, *_replace_clip_by_saturation(graph)):
         ranges[image] = (0.0, 1.0)
     for tensor, (low, high) in ranges.items():
         graph.tensors[tensor].quantization = schema.QuantizationParametersT(min=[low], max=[high])
-    return mlir_quantize(
-        graph.to_bytes(), fully_quantize=True, input_data_type=tf.int8, output_data_type=tf.int8
-    )
+    by_name = {
+        graph.name(operator.outputs[0]): inputs
+        for operator, (_, inputs) in zip(_weighted_operators(graph), layers, strict=True)
+    }
+    int8 = {"input_data_type": tf.int8, "output_data_type": tf.int8}
+    quantized = Graph(mlir_quantize(graph.to_bytes(), fully_quantize=True, **int8))
+    for operator in _weighted_operators(quantized):
+        by_name[quantized.name(operator.outputs[0])].round_into(quantized, operator)
+    return quantized.to_bytes()
 
 
 def interpreter_for(flatbuffer: bytes, threads: int = 1) -> tf.lite.Interpreter:
@@ -54,28 +64,39 @@ def interpreter_for(flatbuffer: bytes, threads: int = 1) -> tf.lite.Interpreter:
     return interpreter
 
 
-def _calibrate(graph: Graph, frames: Iterable[Pixels]) -> dict[int, tuple[float, float]]:
+def _weighted_operators(graph: Graph) -> list[Operator]:
+    return [op for op in graph.operators if graph.code(op) in WEIGHTED and graph.data(op.inputs[1])]
+
+
+def _calibrate(
+    graph: Graph, frames: Iterable[Pixels], layers: list[tuple[int, LayerInputs]]
+) -> dict[int, tuple[float, float]]:
+    """Returns each tensor's range, and shows each layer its input tensor."""
     # The converter's own calibrator widens an addition's input to the range of its output,
     # because they share memory. Making every tensor an output avoids that, and allows XNNPACK.
     tensors = [operator.outputs[0] for operator in graph.operators]
     observed = copy.copy(graph)
     observed.outputs = tensors
     interpreter = interpreter_for(observed.to_bytes())
-    views = [interpreter.tensor(output["index"]) for output in interpreter.get_output_details()]
+    outputs = (interpreter.tensor(output["index"]) for output in interpreter.get_output_details())
+    views = dict(zip(tensors, outputs, strict=True))
+    frame_index = interpreter.get_input_details()[0]["index"]
     lows, highs, logits = np.zeros(len(tensors)), np.zeros(len(tensors)), []
     for frame in frames:
-        interpreter.set_tensor(
-            interpreter.get_input_details()[0]["index"], to_unit_range(frame)[None]
-        )
+        image = to_unit_range(frame)[None]
+        interpreter.set_tensor(frame_index, image)
         interpreter.invoke()
-        lows = np.minimum(lows, [view().min() for view in views])
-        highs = np.maximum(highs, [view().max() for view in views])
-        logits.append(views[tensors.index(graph.output)]().copy())
+        lows = np.minimum(lows, [view().min() for view in views.values()])
+        highs = np.maximum(highs, [view().max() for view in views.values()])
+        logits.append(views[graph.output]().copy())
+        for source, inputs in layers:
+            inputs.observe(image if source == graph.input else views[source]())
     if not np.isfinite([lows, highs]).all():
         layer = graph.name(tensors[np.argmin(np.isfinite(lows + highs))])
         raise JobError(f"the layer {layer} gives infinite or undefined values; check its weights")
-    lows[tensors.index(graph.output)] = min(np.percentile(logits, _LOGITS_GIVEN_UP_PERCENT), 0)
-    return dict(zip(tensors, zip(lows, highs, strict=True), strict=True))
+    ranges = dict(zip(tensors, zip(lows, highs, strict=True), strict=True))
+    low, high = np.percentile(logits, [_LOGITS_GIVEN_UP_PERCENT, 100])
+    return ranges | {graph.output: (min(low, 0), max(high, 0) * _LOGITS_HEADROOM)}
 
 
 def _replace_clip_by_saturation(graph: Graph) -> list[int]:

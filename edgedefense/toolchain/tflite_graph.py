@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
@@ -9,7 +10,7 @@ from tensorflow.lite.python.schema_util import get_builtin_code_from_operator_co
 from tensorflow.lite.tools import flatbuffer_utils
 
 Code = schema.BuiltinOperator
-Operator = schema.OperatorT
+Operator: TypeAlias = schema.OperatorT
 
 
 class Graph:
@@ -29,7 +30,7 @@ class Graph:
         return self.outputs[0]
 
     def to_bytes(self) -> bytes:
-        """Serialised without the tensors that edits left unused."""
+        """Serialised without the tensors and data that edits left unused."""
         model = copy.deepcopy(self.model)
         main = model.subgraphs[0]
         main.operators = copy.deepcopy(self.operators)
@@ -41,6 +42,9 @@ class Graph:
         for operator in main.operators:
             operator.inputs = [renumbered[tensor] for tensor in operator.inputs]
             operator.outputs = [renumbered[tensor] for tensor in operator.outputs]
+        holders = [*main.tensors, *(model.metadata or ())]
+        for unused in set(range(len(model.buffers))) - {holder.buffer for holder in holders}:
+            model.buffers[unused].data = None
         model.signatureDefs = None
         return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
@@ -72,17 +76,16 @@ class Graph:
         return len(self.tensors) - 1
 
     def add_integers(self, values: Sequence[object]) -> int:
-        array = np.array(values, "<i4")
-        self.model.buffers.append(schema.BufferT(data=np.frombuffer(array.tobytes(), np.uint8)))
-        self.tensors.append(
-            schema.TensorT(
-                shape=list(array.shape),
-                type=schema.TensorType.INT32,
-                buffer=len(self.model.buffers) - 1,
-                name=f"integers{len(self.tensors)}".encode(),
-            )
-        )
-        return len(self.tensors) - 1
+        array, tensor = np.array(values, "<i4"), len(self.tensors)
+        name, kind = f"integers{tensor}".encode(), schema.TensorType.INT32
+        self.tensors.append(schema.TensorT(shape=list(array.shape), type=kind, name=name))
+        self.set_data(tensor, array)
+        return tensor
+
+    def set_data(self, tensor: int, values: np.ndarray) -> None:
+        """In a new buffer, because tensors with equal values may share the old one."""
+        self.model.buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
+        self.tensors[tensor].buffer = len(self.model.buffers) - 1
 
     def new_operator(self, code: int, inputs: list[int], output: int) -> Operator:
         """An operator that the caller still has to place in `operators`."""

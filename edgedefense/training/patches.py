@@ -41,7 +41,7 @@ class Patches:
             pixels = np.asarray(np.memmap(store, np.uint8, "r"))
         parts = np.split(pixels, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
         images = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-        self._pairs = list(zip(images[::2], images[1::2], strict=True))
+        self._pairs: list[tuple[Pixels, Pixels]] = list(zip(images[::2], images[1::2], strict=True))
         self.sha256 = digest.hexdigest()
 
     def batch(self, size: int, random: np.random.Generator) -> tuple[Pixels, Pixels]:

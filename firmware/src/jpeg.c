@@ -42,14 +42,20 @@ static inline int16_t descale(int32_t value, int shift)
 #define UNROLLED _Pragma("GCC unroll 8")
 #define INLINED static inline __attribute__((always_inline))
 
-/* Eight 1-D transforms side by side. Sample n of transform t is at [n * along + t * across]. */
-INLINED void forward_dct(const int16_t *restrict in, int along, int across, int16_t *restrict out,
-                         int shift)
+/* Clang's cost model shuns Helium's gathers and scatters, which are a gain here. */
+#if defined __clang__ && defined __ARM_FEATURE_MVE
+#define VECTORISED _Pragma("clang loop vectorize_width(4)")
+#else
+#define VECTORISED
+#endif
+
+/* Transforms the eight rows of `in` side by side, into the columns of `out`. */
+INLINED void forward_dct(const int16_t *restrict in, int stride, int16_t *restrict out, int shift)
 {
-    for (int t = 0; t < 8; t++) {
+    VECTORISED for (int t = 0; t < 8; t++) {
         int32_t folded[2][4];
         UNROLLED for (int n = 0; n < 4; n++) {
-            int32_t near = in[n * along + t * across], far = in[(7 - n) * along + t * across];
+            int32_t near = in[t * stride + n], far = in[t * stride + 7 - n];
             folded[0][n] = near + far;
             folded[1][n] = near - far;
         }
@@ -61,15 +67,15 @@ INLINED void forward_dct(const int16_t *restrict in, int along, int across, int1
     }
 }
 
-INLINED void inverse_dct(const int16_t *restrict in, int16_t *restrict out, int along, int across,
-                         int shift)
+/* From the columns of `in` back into the rows of `out`. */
+INLINED void inverse_dct(const int16_t *restrict in, int16_t *restrict out, int shift)
 {
-    for (int t = 0; t < 8; t++) {
+    VECTORISED for (int t = 0; t < 8; t++) {
         UNROLLED for (int n = 0; n < 4; n++) {
             int32_t sums[2] = {0, 0};
             UNROLLED for (int k = 0; k < 8; k++) sums[k & 1] += BASIS[k][n] * in[8 * k + t];
-            out[n * along + t * across] = descale(sums[0] + sums[1], shift);
-            out[(7 - n) * along + t * across] = descale(sums[0] - sums[1], shift);
+            out[8 * t + n] = descale(sums[0] + sums[1], shift);
+            out[8 * t + 7 - n] = descale(sums[0] - sums[1], shift);
         }
     }
 }
@@ -79,15 +85,18 @@ static void round_trip(int16_t *rows, int stride, const quantizer *steps)
 {
     for (int16_t *block = rows; block < rows + stride; block += 8) {
         _Alignas(16) int16_t half_done[64], spectrum[64];
-        forward_dct(block, 1, stride, half_done, 11);
-        forward_dct(half_done, 1, 8, spectrum, 15);
+        forward_dct(block, stride, half_done, 11);
+        forward_dct(half_done, 8, spectrum, 15);
         for (int i = 0; i < 64; i++) { /* the spectrum is 8 times too large */
             int32_t size = spectrum[i] < 0 ? -spectrum[i] : spectrum[i], step = steps->step[i];
             size = step * (int32_t)((uint32_t)((size + 4 * step) >> 3) * steps->reciprocal[i] >> 20);
             spectrum[i] = (int16_t)(spectrum[i] < 0 ? -size : size);
         }
-        inverse_dct(spectrum, half_done, 1, 8, 11);
-        inverse_dct(half_done, block, 1, stride, 18);
+        inverse_dct(spectrum, half_done, 11);
+        inverse_dct(half_done, spectrum, 18);
+        UNROLLED for (int y = 0; y < 8; y++) {
+            UNROLLED for (int x = 0; x < 8; x++) block[y * stride + x] = spectrum[8 * y + x];
+        }
     }
 }
 
@@ -98,7 +107,7 @@ static void repeat_last(int16_t *row, int width, int stride)
 
 static void luma_of(const uint8_t *restrict rgb, int16_t *restrict luma, int width)
 {
-    for (int x = 0; x < width; x++) {
+    VECTORISED for (int x = 0; x < width; x++) {
         int32_t sum = 19595 * rgb[3 * x] + 38470 * rgb[3 * x + 1] + 7471 * rgb[3 * x + 2];
         luma[x] = descale(sum - (128 << 16), 16);
     }
@@ -130,7 +139,7 @@ static void upsample(const int8_t *restrict near, const int8_t *restrict far,
     for (int x = 0; x < half_width; x++) blend[x + 1] = (int16_t)(3 * near[x] + far[x]);
     blend[0] = blend[1];
     blend[half_width + 1] = blend[half_width];
-    for (int x = 0; x < half_width; x++) {
+    VECTORISED for (int x = 0; x < half_width; x++) {
         full[2 * x] = (int16_t)(3 * blend[x + 1] + blend[x] + 8) >> 4;
         full[2 * x + 1] = (int16_t)(3 * blend[x + 1] + blend[x + 2] + 7) >> 4;
     }

@@ -55,7 +55,7 @@ def parse_stream(stream: bytes) -> list[Operation]:
     """A command with a data word sets NAME from that word and NAME_SHIFT from its parameter."""
     words = enumerate(np.frombuffer(stream, "<u4", len(stream) // 4).tolist())
     registers: dict[str, int] = {}
-    operations = []
+    operations: list[Operation] = []
     for index, word in words:
         name, parameter = _NAMES.get(word & 0xFFFF, ""), word >> 16
         register = name.removeprefix("NPU_SET_")

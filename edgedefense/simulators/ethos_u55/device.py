@@ -58,7 +58,8 @@ class Npu:
         """Returns the new STATUS."""
         stream = _parse(bus.read(self.address(QBASE), self.read(QSIZE)), self.macs)
         starts = {region: self.address(BASEP + 8 * region) for region in stream.region_sizes}
-        regions, written = {}, []
+        regions: dict[int, np.ndarray] = {}
+        written = []
         for start, stop, members in _joined(starts, stream.region_sizes):
             block = np.frombuffer(bytearray(bus.read(start, stop - start)), np.uint8)
             regions |= {region: block[starts[region] - start :] for region in members}

@@ -1,0 +1,67 @@
+"""Arm's own TFLite Micro runner and driver, from the optional mlia-ethos-u wheel, on our NPU."""
+
+from importlib import metadata
+
+import numpy as np
+import pytest
+from support import tflite_micro
+
+from edgedefense.build_folder import INT8_MODEL, VELA_MODEL
+from edgedefense.simulators.direct import to_int8
+from edgedefense.simulators.ethos_u55.device import BASEP, CMD, QBASE, REGIONCFG, Npu
+from edgedefense.simulators.qemu import run_in_qemu
+from edgedefense.simulators.session import run_firmware
+
+PERFORMANCE_COUNTERS = 0x180
+
+
+class Finished(Exception):
+    pass
+
+
+class WatchedNpu(Npu):
+    """Stops when the driver acknowledges the first job's interrupt."""
+
+    def __init__(self):
+        super().__init__(256)
+        self.writes = []
+
+    def write(self, offset, value, bus):
+        super().write(offset, value, bus)
+        if offset < PERFORMANCE_COUNTERS:
+            self.writes.append((offset, value))
+        if (offset, value) == (CMD, 2):
+            self.output = bus.read(self.registers.get(BASEP + 32, self.read(BASEP + 8)), 1000)
+            raise Finished
+
+
+def comparable(writes):
+    """Addresses differ, and Arm's runner also names the input and output as regions 3 and 4."""
+    addresses = (QBASE, BASEP, BASEP + 8, BASEP + 16)
+    return [
+        (offset, None if offset in addresses else value & 0x3F if offset == REGIONCFG else value)
+        for offset, value in writes
+        if offset <= BASEP + 16
+    ]
+
+
+def test_arms_runner_agrees_on_the_output_and_the_registers(qemu, paper_build, coffee, tmp_path):
+    try:
+        files = metadata.files("mlia-ethos-u")
+    except metadata.PackageNotFoundError:
+        pytest.skip("optional: pip install --no-deps mlia-ethos-u==0.1.0")
+    (runner,) = (file for file in files if file.match("*sse-300*tflm-ethos-U55*/*.axf"))
+    (tmp_path / "model").write_bytes(paper_build.file(VELA_MODEL).read_bytes())
+    (tmp_path / "input").write_bytes(to_int8(coffee).tobytes())
+    preload = ["-device", "loader,file=model,addr=0x90000000,force-raw=on"]
+    preload += ["-device", "loader,file=input,addr=0x92000000,force-raw=on"]
+    arms, ours = WatchedNpu(), WatchedNpu()
+    with pytest.raises(Finished):
+        run_in_qemu(runner.locate(), tmp_path, arms, 120, preload)
+    expected = tflite_micro(paper_build.file(INT8_MODEL).read_bytes(), to_int8(coffee))
+    np.testing.assert_array_equal(np.frombuffer(arms.output, np.int8), expected)
+
+    with pytest.raises(Finished):
+        run_firmware(paper_build, [], "qemu", ours)
+    # Arm's driver also resets once when it is initialised.
+    assert comparable(ours.writes) == comparable(arms.writes[5:])

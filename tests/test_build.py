@@ -1,0 +1,188 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from elftools.elf.constants import P_FLAGS
+from elftools.elf.elffile import ELFFile
+from support import (
+    COFFEE,
+    assert_refused,
+    cli,
+    cli_json,
+    in_own_process,
+    random_frames,
+    tiny_classifier,
+)
+
+from edgedefense import api
+from edgedefense.build_folder import ELF, MANIFEST, open_build
+from edgedefense.errors import InputError
+from edgedefense.files import sha256_of
+from edgedefense.hub import classifier_weights_path
+from edgedefense.networks.edsr import edsr
+from edgedefense.target import Region, load_target
+from edgedefense.toolchain.generated_source import c_string
+from edgedefense.toolchain.lowering import lower
+from edgedefense.toolchain.quantization import quantize, to_float_tflite
+from edgedefense.toolchain.vela import CpuOperator, compile_for_npu
+
+MIB = 1 << 20
+
+
+def contents(folder):
+    return {p.relative_to(folder): sha256_of(p) for p in folder.rglob("*") if p.is_file()}
+
+
+@pytest.fixture
+def copy(none_build, tmp_path):
+    return shutil.copytree(none_build.folder, tmp_path / "build")
+
+
+def test_paper_meets_its_budget(paper_build):
+    (report,) = api.report_latency([paper_build.folder])["builds"]
+    assert (report["fits"], report["cpu_operators"]) == (True, 0)
+    assert report["sram_bytes"] <= 2 * MIB
+    assert report["npu_ms"] <= 75
+    assert paper_build.manifest["strips"]["count"] > 1
+
+
+def test_the_elf_lies_in_the_fvps_memories(paper_build):
+    writable = [(0x3000_0000, MIB // 2), (0x1100_0000, MIB), (0x3100_0000, 2 * MIB)]
+    read_only = [(0x1000_0000, MIB // 2), (0x7000_0000, 8 * MIB)]
+    with paper_build.file(ELF).open("rb") as file:
+        segments = [segment.header for segment in ELFFile(file).iter_segments("PT_LOAD")]
+    totals = {True: 0, False: 0}
+    for segment in segments:
+        is_writable = bool(segment.p_flags & P_FLAGS.PF_W)
+        totals[is_writable] += segment.p_memsz
+        assert any(
+            origin <= segment.p_vaddr <= origin + size - segment.p_memsz
+            for origin, size in (writable if is_writable else read_only)
+        )
+    (report,) = api.report_latency([paper_build.folder])["builds"]
+    assert report["ram_bytes"] == pytest.approx(totals[True], abs=64)
+    assert report["flash_bytes"] == pytest.approx(totals[False], abs=64)
+
+
+def test_building_twice_gives_the_same_bytes_even_offline(paper_build, tmp_path):
+    weights = classifier_weights_path("mobilenet-v2")
+    elsewhere = {"EDGEDEFENSE_CACHE": str(tmp_path / "cache"), "HF_HOME": str(tmp_path / "hub")}
+    environment = {**os.environ, **elsewhere, "HF_HUB_OFFLINE": "1"}
+    offline = in_own_process("build", "-o", tmp_path / "again", env=environment)
+    assert offline.returncode == 2
+    assert re.fullmatch(r"Error: cannot download .* --classifier-weights FILE\n", offline.stderr)
+
+    again = in_own_process(
+        "build", "-o", tmp_path / "again", "--classifier-weights", weights, env=environment
+    )
+    assert (again.returncode, again.stderr) == (0, "")
+    assert contents(tmp_path / "again") == contents(paper_build.folder)
+
+
+def test_the_manifest_describes_the_build(paper_build):
+    manifest = json.loads((paper_build.folder / MANIFEST).read_text())
+    assert manifest["version"] == 1
+    assert manifest["defense"]["weights_sha256"] == manifest["files"]["defense.safetensors"]
+    assert {"ethos-u-vela", "tensorflow", "ziglang"} <= set(manifest["tools"])
+    expected = {"firmware.elf", "firmware.map", "model_int8.tflite", "model_vela.tflite"}
+    assert expected | {"firmware/generated/model.c"} <= set(manifest["files"])
+    assert len(manifest["files"]) + 1 == len(contents(paper_build.folder))
+
+
+def test_a_pipeline_that_does_not_fit_fails_but_is_reported(qemu, copy, monkeypatch):
+    small = load_target("u55")
+    small.memory.update(sram=Region(0x3100_0000, MIB // 4), flash=Region(0x7000_0000, MIB))
+    monkeypatch.setattr("edgedefense.api.building.load_target", lambda name: small)
+    before = contents(copy)
+    result = cli("build", "--defense", "none", "-o", copy)
+    assert_refused(result, "NPU SRAM but has 262,144", "flash but has 1,048,576", exit_code=1)
+    assert contents(copy) == before
+
+    (report,) = cli_json("report-latency", "--defense", "none")["builds"]
+    assert not report["fits"]
+    assert f"needs {report['sram_bytes']:,} bytes" in result.stderr
+    assert report["frame_ms"] > report["npu_ms"] > 0
+    assert "DOES NOT FIT" in cli("report-latency", "--defense", "none").stdout
+
+
+def test_an_operator_on_the_cpu_is_named_with_velas_reason():
+    model = lower(edsr(8, 1), tiny_classifier(), (16, 16))
+    int8_tflite = quantize(to_float_tflite(model), random_frames(1, 16, 16))
+    assert compile_for_npu(int8_tflite, load_target("u55")).cpu_operators == [
+        CpuOperator("DEPTH_TO_SPACE", "sr_upsample_shuffle", "Unsupported opType")
+    ]
+
+
+@pytest.mark.parametrize("step", ["shutil.copytree", "pathlib.Path.rename"])
+def test_an_interrupted_build_keeps_the_previous_one(copy, paper_build, monkeypatch, step):
+    before, rename = contents(copy), os.rename
+
+    def interrupted(source, destination, **options):
+        if step == "shutil.copytree" or source.name == "new":
+            raise KeyboardInterrupt
+        rename(source, destination)
+
+    monkeypatch.setattr(step, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        api.build(copy, defense="paper")
+    assert contents(copy) == before
+    assert list(copy.parent.iterdir()) == [copy]
+
+
+def test_rebuilding_keeps_files_that_the_user_added(copy, paper_build):
+    (copy / "firmware" / "notes.txt").write_text("mine")
+    assert cli_json("build", "--defense", "paper", "-o", copy)["defense"] == "paper"
+    assert (copy / "firmware" / "notes.txt").read_text() == "mine"
+    assert open_build(copy).manifest == paper_build.manifest
+
+
+def test_a_folder_that_is_not_a_build_is_never_replaced(tmp_path):
+    (tmp_path / MANIFEST).write_text('{"name": "a web app"}')
+    for output in (tmp_path, tmp_path / MANIFEST):
+        assert_refused(cli("build", "-o", output), "is not a build")
+    assert (tmp_path / MANIFEST).read_text() == '{"name": "a web app"}'
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cure"),
+    [
+        (["--target", "u85"], "choose from u55"),
+        (["--defense", "magic"], "none, paper"),
+        (["--defense", "paper:esrgan"], "sesr-m2"),
+        (["--defense", "paper:edsr"], "edgedefense train edsr"),
+        (["--defense", "absent.toml"], "No such file"),
+        (["--classifier", "vgg"], "mobilenet-v2"),
+        (["--calibration", "absent"], "not a folder"),
+    ],
+)
+def test_bad_input_names_the_cure(tmp_path, arguments, cure):
+    assert_refused(cli("build", *arguments, "-o", tmp_path / "out"), cure)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_changed_build_is_refused(copy):
+    for name, place in [(ELF, "fvp"), ("firmware/src/jpeg.c", "host")]:
+        (copy / name).write_bytes(b"changed")
+        assert_refused(cli("run", copy, COFFEE, "--on", place), name, "build again")
+    text = (copy / MANIFEST).read_text()
+    (copy / MANIFEST).write_text(text.replace('"version": 1', '"version": 2'))
+    assert_refused(cli("report-latency", copy), "upgrade edgedefense")
+    random = np.random.default_rng(0)
+    for at in random.choice([i for i, letter in enumerate(text) if letter.isalpha()], 100):
+        (copy / MANIFEST).write_text(text[:at] + random.choice(list('"{,#0')) + text[at + 1 :])
+        with pytest.raises(InputError):
+            open_build(copy)
+
+
+def test_any_bytes_survive_as_a_c_literal(tmp_path):
+    content = bytes(range(256)) + '??/ */ "%s" \\ é\x01234'.encode()
+    source = f"#include <stdio.h>\nchar s[] = {c_string(content)};\n"
+    (tmp_path / "a.c").write_text(source + "int main(void) { fwrite(s, 1, sizeof s - 1, stdout); }")
+    if not shutil.which("cc"):
+        pytest.skip("needs a native C compiler")
+    subprocess.run(["cc", "-std=c11", "a.c"], cwd=tmp_path, check=True, timeout=60)
+    assert subprocess.check_output([tmp_path / "a.out"], timeout=10) == content

@@ -1,0 +1,71 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edgedefense.defense import Defense, load_defense
+from edgedefense.errors import InputError
+from edgedefense.filters import jpeg_round_trip, wavelet_denoise
+from edgedefense.images import to_unit_range
+from edgedefense.networks.pipeline import FloatPipeline
+from edgedefense.networks.super_resolution import load_sr
+
+PAPER = Defense("paper", 75, 0.04, "sesr-m2")
+CLEAN = 'version = 1\n[jpeg]\nquality = 75\n[wavelet]\nsigma = 0.04\n[network]\nname = "sesr-m2"\n'
+
+
+def test_shipped_defenses():
+    assert load_defense("none") == Defense("none")
+    assert load_defense("paper") == PAPER
+    assert load_defense("paper:fsrcnn") == replace(PAPER, name="paper:fsrcnn", network="fsrcnn")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.upper(),
+        CLEAN.replace("75", "75.0").replace("version = 1", ""),
+        '[network]\nname = " sesr-m2 "\n[wavelet]\n[jpeg]',
+    ],
+)
+def test_a_file_as_people_save_it(tmp_path, text):
+    (tmp_path / "paper.TOML").write_bytes(text.encode())
+    assert load_defense(tmp_path / "paper.TOML") == PAPER
+
+
+def test_weights_are_found_beside_the_file(tmp_path):
+    (tmp_path / "mine.toml").write_text(CLEAN + 'weights = "w/m2.safetensors"')
+    assert load_defense(tmp_path / "mine.toml").weights == tmp_path / "w/m2.safetensors"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[jpeg]\nqualty = 5", "jpeg.qualty is not a known key; use quality"),
+        ("[jpg]", "jpg is not a known key; use version, jpeg, wavelet, network"),
+        ("jpeg = 75", r"must be a section: write \[jpeg\]"),
+        ("[jpeg]\nquality = 101", "from 1 to 100"),
+        ("[jpeg]\nquality = true", "whole number"),
+        ("[jpeg]\nquality = 7.5", "whole number"),
+        ("[wavelet]\nsigma = nan", "from 0.001 to 1"),
+        ("[wavelet]\nsigma = 0,04", "line 2"),
+        ('[network]\nname = "esrgan"', "one of nearest, bicubic, sesr-m2"),
+        ('[network]\nname = "fsrcnn"\nweights = "c:\\new"', r"with / for \\"),
+        ("version = 2", "version 2"),
+        ("# nothing", "no stage"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match=f"mine.toml.*{message}"):
+        load_defense(tmp_path / "mine.toml")
+
+
+def test_the_float_pipeline_is_its_stages_in_order(mobilenet, coffee):
+    filtered = to_unit_range(wavelet_denoise(jpeg_round_trip(coffee, 75), 0.04))
+    expected = mobilenet(load_sr("sesr-m2")(filtered[None]))
+    np.testing.assert_allclose(
+        FloatPipeline(PAPER, mobilenet).logits([coffee]), expected, atol=1e-4
+    )

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import shared_data
+
+from edgedefense.errors import InputError
+from edgedefense.images import list_images, read_frame, read_image, to_frame
+
+
+def test_exif_orientation_is_applied(tmp_path, coffee):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(coffee[:200])).save(tmp_path / "phone.jpg", exif=exif, quality=98)
+    assert np.abs(read_image(tmp_path / "phone.jpg").astype(int) - coffee[:200]).mean() < 3
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff"])
+def test_16_bit_gray_gives_the_8_bit_picture(tmp_path, coffee, suffix):
+    Image.fromarray(coffee[..., 1].astype(np.uint16) * 257).save(tmp_path / f"deep.{suffix}")
+    assert (read_image(tmp_path / f"deep.{suffix}") == coffee[..., 1:2]).all()
+
+
+def test_cmyk_and_misnamed_files_load(tmp_path, coffee):
+    Image.fromarray(coffee).convert("CMYK").save(tmp_path / "print.jpg", quality=98)
+    Image.fromarray(coffee).save(tmp_path / "really-png.JPEG", "PNG")
+    (tmp_path / "._print.jpg").write_bytes(b"resource fork")
+    cmyk, misnamed = map(read_image, list_images(tmp_path))
+    assert np.abs(cmyk.astype(int) - coffee).mean() < 3
+    assert (misnamed == coffee).all()
+
+
+def test_transparency_shows_white(tmp_path):
+    Image.new("RGBA", (4, 4), (200, 0, 0, 0)).save(tmp_path / "clear.png")
+    assert (read_image(tmp_path / "clear.png") == 255).all()
+
+
+def test_a_frame_is_the_centre_of_the_photo(coffee):
+    wide = np.pad(coffee, [(0, 0), (50, 50), (0, 0)])
+    assert (to_frame(wide, 299, 299) == coffee).all()
+
+
+def test_bad_files_are_named(tmp_path, coffee):
+    Image.fromarray(coffee).save(tmp_path / "whole.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:3000])
+    (tmp_path / "text.png").write_text("hello")
+    (tmp_path / "huge.ppm").write_bytes(b"P6 20000 20000 255 ")
+    causes = {"cut.jpg": "truncated", "text.png": "not an image", "huge.ppm": "300,000,000 pixels"}
+    for name, cause in (causes | {"absent.png": "No such file"}).items():
+        with pytest.raises(InputError, match=f"{name}.*{cause}"):
+            read_image(tmp_path / name)
+
+
+def test_odd_files_load_and_all_orientations_agree():
+    folder = shared_data("odd-images")
+    frames = {path: read_frame(path, 64, 64).astype(int) for path in list_images(folder)}
+    assert len(frames) == 50
+    turned = [frame for path, frame in frames.items() if "Landscape" in path.name]
+    assert len(turned) > 1
+    assert max(np.abs(frame - turned[0]).mean() for frame in turned) < 3

@@ -1,0 +1,87 @@
+import keras
+import numpy as np
+import pytest
+from keras import layers
+from support import random_frames, randomise, tflite_micro, tiny_classifier
+
+from edgedefense.images import to_unit_range
+from edgedefense.networks.super_resolution import load_sr, untrained_sr
+from edgedefense.simulators.direct import to_int8
+from edgedefense.toolchain import quantization
+from edgedefense.toolchain.lowering import lower
+from edgedefense.toolchain.quantization import interpreter_for, quantize, to_float_tflite
+from edgedefense.toolchain.strips import cut_into_strips
+from edgedefense.toolchain.tflite_graph import Graph
+
+
+def litert(flatbuffer, values):
+    interpreter = interpreter_for(flatbuffer)
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], values[None])
+    interpreter.invoke()
+    output = interpreter.get_output_details()[0]
+    scale, zero_point = output["quantization"]
+    return (interpreter.get_tensor(output["index"]).astype(np.float32) - zero_point) * (scale or 1)
+
+
+def up_to(classifier, layer):
+    """Pooling would hide a wrong border, so compare feature maps."""
+    return keras.Model(classifier.input, classifier.get_layer(layer).output)
+
+
+@pytest.mark.parametrize(("kernel", "padding"), [(3, 1), (3, 0), (7, 3), (5, 2), (4, 1)])
+@pytest.mark.parametrize("network", [None, "sesr-m2", "fsrcnn"])
+def test_the_folded_graph_equals_the_plain_one(network, kernel, padding):
+    front = network and randomise(untrained_sr(network))
+    features = up_to(tiny_classifier(kernel, padding), "mix")
+    image = to_unit_range(random_frames(1, 13, 18))
+    expected = features(front(image) if front else image)
+    np.testing.assert_allclose(lower(front, features, (13, 18))(image), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("network", ["sesr-m2", "fsrcnn", "bicubic"])
+def test_strips_change_nothing_in_float_or_in_int8(network):
+    front, features = load_sr(network), up_to(tiny_classifier(), "mix")
+    frames = random_frames(2, 37, 21)
+    image = to_unit_range(frames[0])
+    in_float = to_float_tflite(lower(front, features, (37, 21)))
+    in_int8 = quantize(in_float, frames)
+    plain, whole = features(front(image[None])), tflite_micro(in_int8, to_int8(frames[0]))
+    for layer, count in [("normalise", 2), ("normalise", 9), ("stem", 5), ("shrink", 4)]:
+        striped = litert(cut_into_strips(in_float, layer, count), image)
+        np.testing.assert_allclose(striped, plain, atol=1e-4)
+        striped = tflite_micro(cut_into_strips(in_int8, layer, count), to_int8(frames[0]))
+        np.testing.assert_array_equal(striped, whole)
+
+
+def test_the_real_pipeline_folded_and_striped_equals_the_plain_one(mobilenet, coffee):
+    front, image = load_sr("sesr-m2"), to_unit_range(coffee)
+    in_float = to_float_tflite(lower(front, mobilenet, (299, 299)))
+    striped = litert(cut_into_strips(in_float, "blocks_1_0_conv_pwl", 5), image)
+    np.testing.assert_allclose(striped, mobilenet(front(image[None])), atol=1e-3)
+
+
+def test_images_are_plain_bytes_even_if_calibration_was_dim():
+    model = lower(load_sr("sesr-m2"), tiny_classifier(), (16, 16))
+    graph = Graph(quantize(to_float_tflite(model), random_frames(2, 16, 16) // 4 + 60))
+    images = [each for each in graph.tensors if each.name in (b"frame", b"sr_add_frame")]
+    assert [(t.quantization.scale[0] * 255, t.quantization.zeroPoint[0]) for t in images] == [
+        (pytest.approx(1), -128)
+    ] * 2
+
+
+def test_careful_rounding_beats_nearest_rounding(coffee, monkeypatch):
+    """An edge detector's rounding errors let the flat part of a photo through."""
+    frame = keras.Input((64, 64, 3), batch_size=1)
+    edges = layers.Conv2D(16, 5, name="edges")
+    model = randomise(keras.Model(frame, layers.ReLU()(edges(frame))))
+    kernel, bias = edges.get_weights()
+    edges.set_weights([kernel - kernel.mean(axis=(0, 1)), bias * 0])
+    *crops, unseen = (coffee[n * 30 :, n * 30 :][:64, :64] for n in range(7))
+    in_float, expected = to_float_tflite(model), model(to_unit_range(unseen)[None])
+
+    def error():
+        return np.abs(litert(quantize(in_float, crops), to_int8(unseen)) - expected).mean()
+
+    careful = error()
+    monkeypatch.setattr(quantization.LayerInputs, "round_into", lambda *arguments: None)
+    assert careful < 0.7 * error()
