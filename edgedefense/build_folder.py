@@ -1,6 +1,5 @@
 """A build on disk: its manifest, its files, and replacing one safely."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -14,7 +13,7 @@ from filelock import FileLock
 
 from edgedefense.defense import Defense
 from edgedefense.errors import InputError
-from edgedefense.files import sha256_of
+from edgedefense.files import digest_of, sha256_of
 from edgedefense.locations import cache_folder
 from edgedefense.target import Target
 
@@ -82,10 +81,6 @@ def write_manifest(folder: Path, fields: dict[str, Any]) -> None:
     manifest = {"format": FORMAT, "version": FORMAT_VERSION, **fields, "files": files}
     text = json.dumps({**manifest, "sha256": digest_of(manifest)}, indent=1)
     (folder / MANIFEST).write_text(f"{text}\n", "utf-8")
-
-
-def digest_of(fields: object) -> str:
-    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
 def require_replaceable(folder: Path) -> None:

@@ -15,7 +15,7 @@ class Recipe:
 RECIPES = {
     "sesr-m2": Recipe(steps=24_000, batch=16, rate=3e-3),
     "sesr-m3": Recipe(steps=20_000, batch=16, rate=3e-3),
-    "sesr-m5": Recipe(steps=20_000, batch=16, rate=2.5e-3),
+    "sesr-m5": Recipe(steps=32_000, batch=16, rate=2e-3),
     "sesr-xl": Recipe(steps=14_000, batch=8, rate=1.5e-3),
     "fsrcnn": Recipe(steps=20_000, batch=16, rate=2e-3),
     "edsr-base": Recipe(steps=13_000, batch=8, rate=1e-3),
@@ -49,3 +49,7 @@ DEFAULT_CLASSIFIER = "mobilenet-v2"
 DEFAULT_DEFENSE = "paper"
 DEFAULT_TARGET = "u55"
 PLACES = ("fvp", "qemu", "host")
+PAPERS_ATTACKS = ("fgsm", "pgd", "apgd", "di2fgsm")
+ATTACKS = (*PAPERS_ATTACKS, "tifgsm", "square")
+THREATS = ("gray-box", "known-size", "adaptive", "black-box")
+ENGINES = ("quick", "exact")

@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and naming them by content."""
 
 import hashlib
+import json
 import uuid
 from pathlib import Path
 
@@ -24,3 +25,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(fields: object) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()

@@ -7,7 +7,7 @@ from edgedefense.defense import Defense, load_defense
 from edgedefense.errors import InputError
 from edgedefense.filters import jpeg_round_trip, wavelet_denoise
 from edgedefense.images import to_unit_range
-from edgedefense.networks.pipeline import FloatPipeline
+from edgedefense.networks.pipeline import FloatDefense
 from edgedefense.networks.super_resolution import load_sr
 
 PAPER = Defense("paper", 75, 0.04, "sesr-m2")
@@ -63,9 +63,7 @@ def test_a_mistake_is_named(tmp_path, text, message):
         load_defense(tmp_path / "mine.toml")
 
 
-def test_the_float_pipeline_is_its_stages_in_order(mobilenet, coffee):
+def test_the_float_defense_is_its_stages_in_order(coffee):
     filtered = to_unit_range(wavelet_denoise(jpeg_round_trip(coffee, 75), 0.04))
-    expected = mobilenet(load_sr("sesr-m2")(filtered[None]))
-    np.testing.assert_allclose(
-        FloatPipeline(PAPER, mobilenet).logits([coffee]), expected, atol=1e-4
-    )
+    expected = load_sr("sesr-m2")(filtered[None])
+    np.testing.assert_allclose(FloatDefense(PAPER)(coffee), expected, atol=1e-4)

@@ -9,7 +9,6 @@ from typing import Any
 
 from edgedefense.build_folder import (
     Build,
-    digest_of,
     open_build,
     replacing,
     require_replaceable,
@@ -18,7 +17,7 @@ from edgedefense.calibration import calibration_frames
 from edgedefense.catalog import DEFAULT_CLASSIFIER, DEFAULT_DEFENSE, DEFAULT_TARGET
 from edgedefense.defense import FRAME_SIZE, load_defense
 from edgedefense.errors import InputError, JobError
-from edgedefense.files import AnyPath, optional_path, sha256_of
+from edgedefense.files import AnyPath, digest_of, optional_path, sha256_of
 from edgedefense.hub import classifier_weights_path
 from edgedefense.images import Pixels, pixels_sha256
 from edgedefense.locations import cache_folder, source_sha256

@@ -7,6 +7,7 @@ from typing import Any
 from edgedefense.catalog import RECIPES, SR_NETWORKS
 from edgedefense.errors import InputError, require_known
 from edgedefense.files import AnyPath, optional_path
+from edgedefense.host_tuning import keep_freed_memory
 from edgedefense.images import list_images
 from edgedefense.progress import Progress, no_progress
 
@@ -38,6 +39,7 @@ def train(
             f"{path} exists; choose another file for -o, or replace a file with --overwrite"
         )
     list_images(Path(data))
+    keep_freed_memory()
     from edgedefense.training.super_resolution import train_sr
 
     record = train_sr(network, Path(data), path, recipe, progress)

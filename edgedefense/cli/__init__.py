@@ -2,7 +2,7 @@
 
 import click
 
-from edgedefense.cli import deploy, networks
+from edgedefense.cli import deploy, networks, robustness
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -17,5 +17,7 @@ def main() -> None:
     """
 
 
-for command in (deploy.build, deploy.report_latency, deploy.run, networks.train, networks.psnr):
-    main.add_command(command)
+for module in (deploy, networks, robustness):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            main.add_command(command)

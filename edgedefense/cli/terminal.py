@@ -37,6 +37,8 @@ def reporting(action: Callable[..., Outcome]) -> Callable[..., None]:
             click.echo(json.dumps(result))
         else:
             _print(tables)
+        if regressions := result.get("regressions"):
+            _fail("\n  ".join(["these figures have regressed from the baseline:", *regressions]), 1)
 
     return command
 

@@ -1,6 +1,6 @@
 """The float pipeline: filters, the defense's network, the classifier."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 
 import keras
 import numpy as np
@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from edgedefense.defense import Defense
 from edgedefense.filters import apply_filters
-from edgedefense.images import Pixels, to_unit_range
+from edgedefense.images import Pixels, to_pixels, to_unit_range
 from edgedefense.networks.super_resolution import load_sr
 
 
@@ -17,12 +17,32 @@ def load_front(defense: Defense) -> keras.Model | None:
     return load_sr(defense.network, defense.weights) if defense.network else None
 
 
-class FloatPipeline:
-    def __init__(self, defense: Defense, classifier: keras.Model) -> None:
-        self._defense = defense
+class FloatDefense:
+    def __init__(self, defense: Defense) -> None:
+        self._filters = Defense("filters", defense.jpeg_quality, defense.wavelet_sigma)
         front = load_front(defense)
-        self._networks = tf.function(lambda x: classifier(x if front is None else front(x)))
+        self.network = tf.identity if front is None else tf.function(front, autograph=False)
 
-    def logits(self, frames: Iterable[Pixels]) -> np.ndarray:
-        filtered = (to_unit_range(apply_filters(self._defense, frame)) for frame in frames)
-        return np.concatenate([self._networks(image[None]).numpy() for image in filtered])
+    def __call__(self, frame: Pixels) -> tf.Tensor:
+        """What the classifier sees, as a batch of one."""
+        filtered = _filtered(self._filters, frame.tobytes(), frame.shape)
+        return self.network(to_unit_range(filtered)[None])
+
+    def differentiable(self, image: tf.Tensor) -> tf.Tensor:
+        """The same values, with rounding and the filters taken as the identity in the gradient."""
+
+        def true_values(batch: np.ndarray) -> np.ndarray:
+            return to_unit_range(apply_filters(self._filters, to_pixels(batch[0])))[None]
+
+        filtered = tf.ensure_shape(tf.numpy_function(true_values, [image], tf.float32), image.shape)
+        return self.network(image + tf.stop_gradient(filtered - image))
+
+    def output_size(self, frame_size: tuple[int, int]) -> tuple[int, int]:
+        traced = tf.function(self.network).get_concrete_function(tf.TensorSpec((1, *frame_size, 3)))
+        _, height, width, _ = traced.output_shapes
+        return height, width
+
+
+@lru_cache(16)  # defenses that are compared mostly share their filters
+def _filtered(filters: Defense, pixels: bytes, shape: tuple[int, ...]) -> Pixels:
+    return apply_filters(filters, np.frombuffer(pixels, np.uint8).reshape(shape))

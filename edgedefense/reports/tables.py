@@ -114,3 +114,8 @@ def _one_build(build: dict[str, Any]) -> Iterator[RenderableType]:
             names=2,
         )
         yield plain("")
+
+
+def with_interval(row: dict[str, Any]) -> str:
+    low, high = row["ci95"]
+    return f"{row['accuracy']:.1f} ({low:.0f}-{high:.0f})"

@@ -1,0 +1,94 @@
+"""Our attacks beside torchattacks with timm, in one run: their speed, or their strength.
+
+python benchmarks/attacks.py speed|strength DATA TORCH_PYTHON [IMAGES]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from edgedefense.host_tuning import one_image_to_a_core
+
+one_image_to_a_core()
+
+from edgedefense.attack_settings import AttackSettings  # noqa: E402
+from edgedefense.attacks.sign_ascent import VARIATIONS  # noqa: E402
+from edgedefense.datasets import open_dataset  # noqa: E402
+from edgedefense.defense import FRAME_SIZE, load_defense  # noqa: E402
+from edgedefense.evaluation.pipelines import Classifier, Pipeline  # noqa: E402
+from edgedefense.evaluation.scoring import Scorer  # noqa: E402
+from edgedefense.hub import classifier_weights_path  # noqa: E402
+from edgedefense.images import read_frame  # noqa: E402
+from edgedefense.parallel import in_parallel  # noqa: E402
+from edgedefense.progress import no_progress  # noqa: E402
+
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
+
+
+def run_torch(python, frames_file, job):
+    script, weights = (
+        Path(__file__).with_name("attacks_torch.py"),
+        classifier_weights_path("mobilenet-v2"),
+    )
+    environment = os.environ | ({} if job == "stock" else ALLOCATOR)
+    return subprocess.check_output([python, script, job, weights, frames_file], env=environment)
+
+
+def speed(attack, pairs, torch):
+    """Ours is timed as `evaluate` runs it, so with hashing and writing to an empty cache."""
+    list(in_parallel(lambda pair: attack("fgsm", *pair), pairs[:4]))
+    started = time.perf_counter()
+    list(in_parallel(lambda pair: attack("pgd", *pair), pairs))
+    ours = (time.perf_counter() - started) * 1000 / len(pairs) / 10
+    print(f"edgedefense: {ours:.1f} ms for one PGD step on one image")
+    for job in ("stock", "tuned"):
+        batch, best = min(json.loads(torch(job)).items(), key=lambda item: item[1])
+        print(
+            f"torchattacks, {job}: {best:.1f} ms at its best batch size ({batch}), {best / ours:.1f}x ours"
+        )
+
+
+def strength(attack, pairs, torch, predict, frames_file):
+    torch("images")
+    labels = np.array([label for _, label in pairs])
+    print(f"Accuracy through `paper`, gray-box, eps 8/255, {len(pairs)} images")
+    for name in VARIATIONS:
+        ours = in_parallel(lambda pair, name=name: attack(name, *pair), pairs)
+        theirs = np.load(f"{frames_file}.{name}.npy")
+        a, b = (np.mean(list(in_parallel(predict, frames)) == labels) for frames in (ours, theirs))
+        print(f"{name}: ours {a:.1%}, torchattacks {b:.1%}", flush=True)
+
+
+def main(job, data, python, limit=None):
+    with tempfile.TemporaryDirectory() as folder:
+        if job == "speed":
+            os.environ["EDGEDEFENSE_CACHE"], limit = folder, limit or 16
+        scorer, classifier = Scorer(AttackSettings(), no_progress), Classifier("mobilenet-v2")
+        paper = Pipeline(classifier, load_defense("paper"))
+        chosen = scorer.select(
+            open_dataset(Path(data)), classifier, limit=limit and int(limit), all_images=False
+        )
+        pairs = [(read_frame(sample.path, *FRAME_SIZE), sample.label) for sample in chosen.samples]
+        frames_file = f"{folder}/frames.npz"
+        np.savez(
+            frames_file, frames=[frame for frame, _ in pairs], labels=[label for _, label in pairs]
+        )
+        attack, torch = (
+            partial(scorer.attacker.attack, paper, "gray-box"),
+            partial(run_torch, python, frames_file),
+        )
+        if job == "speed":
+            speed(attack, pairs, torch)
+        else:
+            strength(attack, pairs, torch, partial(scorer.predict, paper), frames_file)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,114 @@
+"""Folders of labelled images. Everything but the pixels is checked when one is opened."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edgedefense.errors import InputError
+from edgedefense.images import list_images
+from edgedefense.labels import class_index, read_columns
+
+LABELS = "labels.csv"
+ATTACK_RECORD, ATTACK_RECORD_VERSION = "attack.json", 1
+_KAGGLE_LABELS, _KAGGLE_IMAGES = "loc_val_solution.csv", "ILSVRC/Data/CLS-LOC/val"
+_DEVKIT_LABELS = "*devkit*/data/ILSVRC2012_validation_ground_truth.txt"
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    path: Path
+    label: int
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Path
+    samples: list[Sample]
+    labelled_by: Path
+    attack_record: dict[str, Any] | None  # if `edgedefense attack` wrote the folder
+
+
+def open_dataset(folder: Path) -> Dataset:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    files = {path.name.lower(): path for path in folder.iterdir()}
+    if source := files.get(LABELS):
+        rows = _from_table(source)
+    elif source := files.get(_KAGGLE_LABELS):
+        rows = _from_kaggle(source)
+    elif source := next(folder.glob(_DEVKIT_LABELS), None):
+        rows = _from_devkit(source, folder)
+    else:
+        source, rows = folder, _from_subfolders(folder)
+    samples: dict[Path, Sample] = {}
+    for where, path, label in rows:
+        if not path.is_file():
+            raise InputError(f"{where}: the image {path} does not exist")
+        if path in samples:
+            raise InputError(f"{where}: {path.name} is listed twice; keep one line")
+        samples[path] = Sample(path, class_index(label, where))
+    if not samples:
+        raise InputError(f"{source} lists no images")
+    return Dataset(folder, list(samples.values()), source, _attack_record(folder / ATTACK_RECORD))
+
+
+Rows = Iterator[tuple[str, Path, str]]
+
+
+def _from_table(table: Path) -> Rows:
+    for where, name, label in read_columns(table, ("filename", "label")):
+        if not name:
+            raise InputError(f"{where}: the file name is missing")
+        yield where, table.parent / name.replace("\\", "/"), label
+
+
+def _from_kaggle(table: Path) -> Rows:
+    for where, name, boxes in read_columns(table, ("imageid", "predictionstring")):
+        yield where, table.parent / _KAGGLE_IMAGES / f"{name}.JPEG", boxes.partition(" ")[0]
+
+
+def _from_devkit(truth: Path, folder: Path) -> Rows:
+    """The devkit numbers the classes its own way, and meta.mat gives their WordNet ids."""
+    from scipy.io import loadmat, matlab
+
+    try:
+        synsets = loadmat(str(truth.with_name("meta.mat")), simplify_cells=True)["synsets"]
+    except (OSError, KeyError, ValueError, matlab.MatReadError):
+        raise InputError(
+            f"meta.mat is missing or damaged beside {truth}; unpack it again"
+        ) from None
+    wordnet_ids = {str(synset["ILSVRC2012_ID"]): synset["WNID"] for synset in synsets}
+    pattern = "ILSVRC2012_val_*"
+    images = {path.stem: path for path in (*folder.glob(pattern), *folder.glob(f"*/{pattern}"))}
+    for line, number in enumerate(truth.read_text("latin-1").split(), 1):
+        where, name = f"{truth}, line {line}", f"ILSVRC2012_val_{line:08}"
+        if number not in wordnet_ids:
+            raise InputError(f"{where}: meta.mat has no class {number}")
+        yield where, images.get(name, folder / f"{name}.JPEG"), wordnet_ids[number]
+
+
+def _from_subfolders(folder: Path) -> Rows:
+    """In a fixed shuffled order, so that the first few images are not all of one class."""
+    names = [path.relative_to(folder) for path in list_images(folder)]
+    for name in sorted(names, key=lambda name: hashlib.sha256(bytes(name)).digest()):
+        if len(name.parts) == 1:
+            raise InputError(
+                f"{folder / name} has no label. Add {LABELS} (filename,label) to {folder}, use one "
+                "subfolder for each class, or unpack ImageNet's devkit there"
+            )
+        yield str(folder / name.parts[0]), folder / name, name.parts[0]
+
+
+def _attack_record(path: Path) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    try:
+        record = json.loads(path.read_bytes())
+        if record["version"] != ATTACK_RECORD_VERSION:
+            raise InputError(f"{path} has version {record['version']}; upgrade edgedefense")
+        return dict(record["settings"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged; run `edgedefense attack` again") from None

@@ -1,0 +1,1 @@
+"""Scoring pipelines under attack, with a cache and a regression gate."""

@@ -1,0 +1,112 @@
+"""The CI gate: figures kept in a file, and what has regressed since."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edgedefense.errors import InputError
+from edgedefense.files import write_atomically
+
+FORMAT, FORMAT_VERSION = "edgedefense baseline", 1
+_TOLERANCES = {"accuracy_points": 2.0, "latency_percent": 2.0, "sram_percent": 1.0}
+_COSTS = {"npu_ms": "latency_percent", "frame_ms": "latency_percent", "sram_bytes": "sram_percent"}
+
+
+@dataclass(frozen=True)
+class Baseline:
+    path: Path
+    tolerances: dict[str, float]
+    settings: dict[str, Any]
+    data: dict[str, Any]
+    accuracy: dict[str, float]
+    costs: dict[str, float]
+
+    def require_same(self, kind: str, current: dict[str, Any]) -> None:
+        """`kind` is "settings" or "data"."""
+        stored = getattr(self, kind)
+        if differing := [
+            key for key in {**stored, **current} if stored.get(key) != current.get(key)
+        ]:
+            changes = "; ".join(
+                f"{key} was {stored.get(key)}, is {current.get(key)}" for key in differing
+            )
+            raise InputError(
+                f"{self.path} was made with other {kind} ({changes}). Run with the same, or make a "
+                "new baseline with --save-baseline"
+            )
+
+    def require_measured(self, costs: dict[str, Any]) -> None:
+        for name in self.costs:
+            if costs.get(name) is None:
+                reason = costs.get(f"{name}_reason", "it needs --build")
+                raise InputError(f"{self.path} holds {name}, which cannot be had here: {reason}")
+
+    def regressions(self, result: dict[str, Any]) -> list[str]:
+        found, allowed = [], self.tolerances["accuracy_points"]
+        accuracy = _accuracy_of(result)
+        if set(accuracy) != set(self.accuracy):
+            raise InputError(
+                f"{self.path} lacks rows or has others; make it again with --save-baseline"
+            )
+        for row, before in self.accuracy.items():
+            if round(before - accuracy[row], 2) > allowed:
+                change = f"{before:.1f}% -> {accuracy[row]:.1f}%"
+                found.append(f"accuracy of {row}: {change} (tolerance {allowed:g} points)")
+        for name, before in self.costs.items():
+            now, allowed = result["build"][name], self.tolerances[_COSTS[name]]
+            if now > before * (1 + allowed / 100):
+                found.append(f"{name}: {before:,} -> {now:,} (tolerance {allowed:g}%)")
+        return found
+
+
+def load_baseline(path: Path) -> Baseline:
+    try:
+        stored = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"cannot read {path}: {error.strerror}; make it with --save-baseline"
+        ) from None
+    except ValueError as error:
+        raise InputError(f"{path} is not a baseline: it is not valid JSON ({error})") from None
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise InputError(f"{path} is not a baseline; choose another file")
+    if stored.get("version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has version {stored.get('version')}; upgrade edgedefense to read it"
+        )
+    parts = {
+        name: stored.get(name) for name in ("tolerances", "settings", "data", "accuracy", "costs")
+    }
+    for name, part in parts.items():
+        if not isinstance(part, dict):
+            raise InputError(f"{path}: {name} is missing or damaged; restore the file")
+    for name in ("tolerances", "accuracy", "costs"):
+        for key, value in stored[name].items():
+            if type(value) not in (int, float) or not 0 <= value < float("inf"):
+                raise InputError(f"{path}: {name}.{key} must be a number from 0 up, not {value!r}")
+    if set(stored["tolerances"]) != set(_TOLERANCES) or set(stored["costs"]) - set(_COSTS):
+        raise InputError(
+            f"{path}: tolerances are {', '.join(_TOLERANCES)}; costs {', '.join(_COSTS)}"
+        )
+    return Baseline(path, *(stored[name] for name in parts))
+
+
+def save_baseline(path: Path, result: dict[str, Any]) -> None:
+    """One figure to a line. Tolerances that the user edited are kept."""
+    build = result["build"] or {}
+    stored = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "tolerances": load_baseline(path).tolerances if path.exists() else _TOLERANCES,
+        "settings": result["settings"],
+        "data": result["data"],
+        "accuracy": _accuracy_of(result),
+        "costs": {name: build[name] for name in _COSTS if build.get(name) is not None},
+    }
+    write_atomically(path, f"{json.dumps(stored, indent=2)}\n".encode())
+
+
+def _accuracy_of(result: dict[str, Any]) -> dict[str, float]:
+    parts = ("classifier", "defense", "precision", "threat", "attack")
+    return {" / ".join(row[part] for part in parts): row["accuracy"] for row in result["results"]}

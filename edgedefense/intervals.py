@@ -1,0 +1,13 @@
+"""How far to trust a share of right answers."""
+
+import math
+
+_Z_95 = 1.959964
+
+
+def wilson_interval(correct: int, images: int) -> list[float]:
+    """In percent. Unlike the normal approximation, it is sound near 0 and 100."""
+    square = _Z_95**2
+    centre = correct + square / 2
+    spread = _Z_95 * math.sqrt(correct * (images - correct) / images + square / 4)
+    return [round(100 * abs(centre + side * spread) / (images + square), 2) for side in (-1, 1)]

@@ -1,0 +1,63 @@
+"""An evaluation's result for a terminal."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from rich.console import RenderableType
+
+from edgedefense.reports.tables import figure, plain, table
+
+_ATTACKER_SEES = {
+    "gray-box": "the classifier but not the defense",
+    "known-size": "the classifier and the size of its input",
+    "adaptive": "the whole defense",
+    "black-box": "only the deployed pipeline's scores",
+}
+
+
+def accuracy_tables(result: dict[str, Any]) -> Iterator[RenderableType]:
+    attacked = result["already_attacked"]
+    settings = attacked or result["settings"]
+    rows = sorted(result["results"], key=lambda row: (row["classifier"], row["threat"]))
+    for (classifier, threat), group in groupby(
+        rows, lambda row: (row["classifier"], row["threat"])
+    ):
+        effort = (
+            f"{settings['queries']} queries"
+            if threat == "black-box"
+            else f"{settings['steps']} steps"
+        )
+        yield plain(f"{classifier}, {threat}, eps {settings['eps']}, {effort}", "bold")
+        yield plain(f"The attacker sees {_ATTACKER_SEES[threat]}.")
+        unchanged = f"stored {attacked['attack']}" if attacked else "clean"
+        yield table(
+            ["defense", "precision", "attack", "images", "accuracy", "95% interval"],
+            (
+                (
+                    row["defense"],
+                    row["precision"],
+                    unchanged if row["attack"] == "none" else row["attack"],
+                    row["images"],
+                    f"{row['accuracy']:.1f}%",
+                    "{:.1f} to {:.1f}".format(*row["ci95"]),
+                )
+                for row in group
+            ),
+            names=3,
+        )
+        yield plain("")
+    if attacked:
+        yield plain(f"Measured on images that were attacked through {attacked['classifier']}.")
+        yield plain("For the clean accuracy, score the folder that they were made from.")
+    elif settings["all_images"]:
+        yield plain("Measured on all images, also those that the bare classifier gets wrong.")
+    else:
+        yield plain("Measured on the images that the bare float classifier gets right.")
+    if build := result["build"]:
+        yield plain(
+            f"The build, estimated: {build['npu_ms']:.1f} ms on the NPU, "
+            f"{figure(build['frame_ms'], '.1f')} ms a frame, {build['sram_bytes'] / 1024:,.0f} KiB of SRAM."
+        )
+    if result["regressions"] == []:
+        yield plain("Nothing has regressed from the baseline.", "green")
