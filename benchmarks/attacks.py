@@ -51,7 +51,8 @@ def speed(attack, pairs, torch):
     for job in ("stock", "tuned"):
         batch, best = min(json.loads(torch(job)).items(), key=lambda item: item[1])
         print(
-            f"torchattacks, {job}: {best:.1f} ms at its best batch size ({batch}), {best / ours:.1f}x ours"
+            f"torchattacks, {job}: {best:.1f} ms at its best batch size ({batch}), "
+            f"{best / ours:.1f}x ours"
         )
 
 

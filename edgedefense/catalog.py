@@ -19,7 +19,7 @@ RECIPES = {
     "sesr-xl": Recipe(steps=14_000, batch=8, rate=1.5e-3),
     "fsrcnn": Recipe(steps=20_000, batch=16, rate=2e-3),
     "edsr-base": Recipe(steps=13_000, batch=8, rate=1e-3),
-    "edsr": Recipe(steps=100_000, batch=16, rate=3e-4),
+    "edsr": Recipe(steps=300_000, batch=16, rate=1e-4),
 }
 INTERPOLATIONS = ("nearest", "bicubic")
 SR_NETWORKS = (*INTERPOLATIONS, *RECIPES)

@@ -1,14 +1,17 @@
 import os
 
 import pytest
+from gate_images import write_images
 from hypothesis import settings
 
 from edgedefense import api
 from edgedefense.build_folder import open_build
+from edgedefense.host_tuning import one_image_to_a_core
 from edgedefense.images import read_frame
 from edgedefense.sample_photos import sample_photo
 from edgedefense.simulators.programs import FVP, QEMU
 
+one_image_to_a_core()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -51,3 +54,16 @@ def none_build(tmp_path_factory):
 @pytest.fixture(scope="session")
 def coffee():
     return read_frame(sample_photo("coffee.png"), 299, 299)
+
+
+@pytest.fixture(scope="session")
+def gate_data(tmp_path_factory):
+    return write_images(tmp_path_factory.mktemp("gate") / "images")
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """Of attacked images and predictions."""
+    folder = tmp_path / "evaluation cache"
+    monkeypatch.setattr("edgedefense.evaluation.cache.cache_folder", lambda name: folder)
+    return folder

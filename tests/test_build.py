@@ -14,7 +14,6 @@ from support import (
     cli,
     cli_json,
     in_own_process,
-    random_frames,
     tiny_classifier,
 )
 
@@ -26,9 +25,6 @@ from edgedefense.hub import classifier_weights_path
 from edgedefense.networks.edsr import edsr
 from edgedefense.target import Region, load_target
 from edgedefense.toolchain.generated_source import c_string
-from edgedefense.toolchain.lowering import lower
-from edgedefense.toolchain.quantization import quantize, to_float_tflite
-from edgedefense.toolchain.vela import CpuOperator, compile_for_npu
 
 MIB = 1 << 20
 
@@ -109,12 +105,19 @@ def test_a_pipeline_that_does_not_fit_fails_but_is_reported(qemu, copy, monkeypa
     assert "DOES NOT FIT" in cli("report-latency", "--defense", "none").stdout
 
 
-def test_an_operator_on_the_cpu_is_named_with_velas_reason():
-    model = lower(edsr(8, 1), tiny_classifier(), (16, 16))
-    int8_tflite = quantize(to_float_tflite(model), random_frames(1, 16, 16))
-    assert compile_for_npu(int8_tflite, load_target("u55")).cpu_operators == [
-        CpuOperator("DEPTH_TO_SPACE", "sr_upsample_shuffle", "Unsupported opType")
-    ]
+def test_an_operator_on_the_cpu_fails_the_build_but_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("edgedefense.api.build_steps.load_front", lambda defense: edsr(8, 1))
+    monkeypatch.setattr("edgedefense.api.build_steps.load_classifier", lambda *_: tiny_classifier())
+    (defense := tmp_path / "small-edsr.toml").write_text('[network]\nname = "nearest"')
+    result = cli("build", "--defense", defense, "-o", tmp_path / "out")
+    assert_refused(
+        result, "sr_upsample_shuffle (DEPTH_TO_SPACE)", "Unsupported opType", exit_code=1
+    )
+    assert not (tmp_path / "out").exists()
+    (report,) = cli_json("report-latency", "--defense", defense)["builds"]
+    assert (report["fits"], report["cpu_operators"], report["frame_ms"]) == (False, 1, None)
+    assert "operators on the CPU" in report["frame_ms_reason"]
+    assert "DOES NOT FIT" in cli("report-latency", "--defense", defense).stdout
 
 
 @pytest.mark.parametrize("step", ["shutil.copytree", "pathlib.Path.rename"])

@@ -11,7 +11,7 @@ from edgedefense.errors import InputError
 from edgedefense.images import read_image, to_pixels, to_unit_range
 from edgedefense.networks.classifiers import load_classifier
 from edgedefense.networks.fsrcnn import PackedTransposedConvolution
-from edgedefense.networks.sesr import CollapsibleBlock, collapse
+from edgedefense.networks.sesr import CollapsibleBlock, collapse, expand
 from edgedefense.networks.super_resolution import load_sr, untrained_sr
 
 IMAGE = np.random.default_rng(0).random((2, 11, 14, 3), np.float32)
@@ -40,6 +40,12 @@ def test_expanded_sesr_equals_collapsed_with_biases_and_borders(name):
     assert ((expected > 0) & (expected < 1)).sum() > 20
     np.testing.assert_allclose(deployed(IMAGE), expected, atol=2e-4)
     np.testing.assert_allclose(trained(IMAGE), expected, atol=2e-4)
+
+
+def test_shipped_weights_expand_to_be_trained_further():
+    shipped, trained = load_sr("sesr-m2"), untrained_sr("sesr-m2", expanded=True)
+    expand(shipped, trained)
+    np.testing.assert_allclose(expanded_sesr(trained, IMAGE), shipped(IMAGE), atol=1e-4)
 
 
 def test_fsrcnn_ends_in_a_true_transposed_convolution():

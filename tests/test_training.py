@@ -102,6 +102,8 @@ def test_a_card_gives_its_weights_real_score_and_recipe(network):
         load_weights(MODELS / f"{network}.safetensors", network).training,
         RECIPES[network],
     )
+    assert f"{record['steps']:,}" in card
+    record = record.get("earlier", record)
     assert (record["steps"], record["batch"], record["rate"]) == (
         recipe.steps,
         recipe.batch,

@@ -22,6 +22,7 @@ def train(
     rate: float | None = None,
     seed: int = 0,
     bfloat16: bool = False,
+    start_from: AnyPath | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def train(
     keep_freed_memory()
     from edgedefense.training.super_resolution import train_sr
 
-    record = train_sr(network, Path(data), path, recipe, progress)
+    record = train_sr(network, Path(data), path, recipe, progress, optional_path(start_from))
     return {"network": network, "weights": str(path), **record}
 
 

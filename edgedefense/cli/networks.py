@@ -18,6 +18,7 @@ _RECIPE = "the network's recipe"
 @click.option("--rate", type=float, show_default=_RECIPE, help="The peak learning rate.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @click.option("--bfloat16", is_flag=True, help="Quicker on CPUs and GPUs that have it.")
+@click.option("--start-from", metavar="FILE", help="Train these weights further.")
 @click.option("--overwrite", is_flag=True, help="Replace the output once training succeeds.")
 @reporting
 def train(**settings: Any) -> Outcome:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import layers
 
@@ -35,6 +36,14 @@ class CollapsibleBlock(layers.Layer):
             kernel += tf.pad(tf.eye(self.filters)[None, None], [around, around, [0, 0], [0, 0]])
         return kernel, bias
 
+    def set_collapsed_weights(self, kernel: np.ndarray, bias: np.ndarray) -> None:
+        """The first wide channels carry the kernel; the others stay free to learn."""
+        self.wide_bias.assign(tf.zeros_like(self.wide_bias))
+        self.narrow_kernel.assign(tf.eye(EXPANDED_CHANNELS, self.filters))
+        self.narrow_bias.assign(bias)
+        lacking = kernel - self.collapsed_weights()[0]
+        self.wide_kernel.assign_add(tf.tensordot(lacking, tf.transpose(self.narrow_kernel), 1))
+
     def call(self, x: tf.Tensor) -> tf.Tensor:
         kernel, bias = (tf.cast(weights, x.dtype) for weights in self.collapsed_weights())
         return tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias)
@@ -64,3 +73,12 @@ def collapse(trained: keras.Model, deployed: keras.Model) -> None:
             source = trained.get_layer(layer.name)
             is_block = isinstance(source, CollapsibleBlock)
             layer.set_weights(source.collapsed_weights() if is_block else source.get_weights())
+
+
+def expand(deployed: keras.Model, trained: keras.Model) -> None:
+    """The reverse of `collapse`."""
+    for layer in trained.layers:
+        if isinstance(layer, CollapsibleBlock):
+            layer.set_collapsed_weights(*deployed.get_layer(layer.name).get_weights())
+        elif layer.weights:
+            layer.set_weights(deployed.get_layer(layer.name).get_weights())

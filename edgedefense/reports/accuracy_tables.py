@@ -57,7 +57,8 @@ def accuracy_tables(result: dict[str, Any]) -> Iterator[RenderableType]:
     if build := result["build"]:
         yield plain(
             f"The build, estimated: {build['npu_ms']:.1f} ms on the NPU, "
-            f"{figure(build['frame_ms'], '.1f')} ms a frame, {build['sram_bytes'] / 1024:,.0f} KiB of SRAM."
+            f"{figure(build['frame_ms'], '.1f')} ms a frame, "
+            f"{build['sram_bytes'] / 1024:,.0f} KiB of SRAM."
         )
     if result["regressions"] == []:
         yield plain("Nothing has regressed from the baseline.", "green")

@@ -36,16 +36,17 @@ def as_markdown(result: dict[str, Any]) -> str:
         "## Claims",
         _table(["Table", "The paper says", "Ours", "Rule", "Verdict"], claims),
         "## Table I: the SR networks",
-        f"MACs are counted for 299x299 to 598x598. PSNR is measured on {result['networks'][0]['images']} "
-        f"images of {_as_text(settings['psnr_data'])}.",
+        "MACs are counted for 299x299 to 598x598. PSNR is measured on "
+        f"{result['networks'][0]['images']} images of {_as_text(settings['psnr_data'])}.",
         _table(
             ["Network", "Kernel weights", "GMACs", "Luma dB", "RGB dB"],
             map(_network, result["networks"]),
         ),
         "## Table II: robust accuracy",
-        f"Measured in float, in percent with 95% intervals, on images that the bare classifier gets "
-        f"right. The threat is gray-box: the attacker knows the classifier but not the defense. Eps is "
-        f"{settings['eps']}, with {settings['steps']} steps. Compare rows with the same number of images.",
+        "Measured in float, in percent with 95% intervals, on images that the bare classifier "
+        "gets right. The threat is gray-box: the attacker knows the classifier but not the "
+        f"defense. Eps is {settings['eps']}, with {settings['steps']} steps. Compare only rows "
+        "with the same number of images.",
     ]
     if "paper:edsr" not in defenses:
         parts.append(

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.lite.python.convert import mlir_quantize
+from threadpoolctl import threadpool_limits
 
 from edgedefense.errors import JobError
 from edgedefense.images import Pixels, to_unit_range
@@ -51,8 +52,9 @@ def quantize(float_tflite: bytes, frames: Iterable[Pixels]) -> bytes:
     }
     int8 = {"input_data_type": tf.int8, "output_data_type": tf.int8}
     quantized = Graph(mlir_quantize(graph.to_bytes(), fully_quantize=True, **int8))
-    for operator in _weighted_operators(quantized):
-        by_name[quantized.name(operator.outputs[0])].round_into(quantized, operator)
+    with threadpool_limits(1, "blas"):  # so that the number of cores changes no bit
+        for operator in _weighted_operators(quantized):
+            by_name[quantized.name(operator.outputs[0])].round_into(quantized, operator)
     return quantized.to_bytes()
 
 

@@ -29,15 +29,18 @@ def fit(
     draw_batch: Callable[[int, np.random.Generator], tuple[np.ndarray, ...]],
     *,
     recipe: Recipe,
-    data_sha256: str,
+    sources: dict[str, Any],
     checkpoint: Path,
     progress: Progress,
 ) -> dict[str, Any]:
-    """Train `weights` in place. Returns the settings, the time taken and the loss curve."""
+    """Train `weights` in place. Returns the settings, the time taken and the loss curve.
+
+    `sources` identifies the run's inputs, so that another run's checkpoint is not resumed.
+    """
     optimizer = Soap(weights)
     losses = tf.Variable(tf.zeros(recipe.steps))
     state = [*weights, *optimizer.variables, losses]
-    settings = {**asdict(recipe), "data_sha256": data_sha256}
+    settings = {**asdict(recipe), **sources}
     done, seconds = _resume(checkpoint, network, settings, state) if checkpoint.exists() else (0, 0)
 
     @tf.function

@@ -11,6 +11,7 @@ import tensorflow as tf
 _MOMENTUM_DECAY = 0.95
 _VARIANCE_DECAY = 0.99
 _EPSILON = 1e-10
+_MOST_ROWS = 1000  # larger layers, which are full EDSR's, get plain Adam: rotating costs too much
 
 
 class _Moments:
@@ -21,7 +22,7 @@ class _Moments:
         self.shape = tuple(tf.reshape(weight, (-1, weight.shape[-1])).shape)
         self.momentum = tf.Variable(tf.zeros(self.shape))
         self.variance = tf.Variable(tf.zeros(self.shape))
-        sides = self.shape if self.shape[0] > 1 else ()
+        sides = self.shape if 1 < self.shape[0] <= _MOST_ROWS else ()
         self.covariances = [tf.Variable(tf.zeros((side, side))) for side in sides]
         self.bases = [tf.Variable(tf.eye(side)) for side in sides]
 

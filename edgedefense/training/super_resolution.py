@@ -9,23 +9,31 @@ import tensorflow as tf
 
 from edgedefense.catalog import Recipe
 from edgedefense.errors import JobError
-from edgedefense.networks.sesr import collapse
+from edgedefense.files import sha256_of
+from edgedefense.networks.sesr import collapse, expand
 from edgedefense.networks.subpixel import CLIP, PACKED_CHANNELS
-from edgedefense.networks.super_resolution import named_weights, untrained_sr
+from edgedefense.networks.super_resolution import load_sr, named_weights, untrained_sr
 from edgedefense.progress import Progress
 from edgedefense.training.loop import fit
 from edgedefense.training.patches import Patches, training_photos
-from edgedefense.weights_file import Weights, save_weights
+from edgedefense.weights_file import Weights, load_weights, save_weights
 
 _HALF_PRECISION_FROM = 1_000_000  # weights; halves EDSR's file
 
 
 def train_sr(
-    network: str, data: Path, output: Path, recipe: Recipe, progress: Progress
+    network: str,
+    data: Path,
+    output: Path,
+    recipe: Recipe,
+    progress: Progress,
+    start_from: Path | None = None,
 ) -> dict[str, Any]:
     photos = training_photos(data)
     patches = Patches(photos, progress)
     model = _model_to_train(network, recipe)
+    if start_from:
+        expand(load_sr(network, start_from), model)
     # Clipped pixels would have no gradient, and shuffling the target is cheaper than the output.
     unclipped = keras.Model(model.input, model.get_layer(CLIP).input)
 
@@ -42,7 +50,10 @@ def train_sr(
         loss_of,
         patches.batch,
         recipe=recipe,
-        data_sha256=patches.sha256,
+        sources={
+            "data_sha256": patches.sha256,
+            "start_sha256": start_from and sha256_of(start_from),
+        },
         checkpoint=checkpoint,
         progress=progress,
     )
@@ -50,6 +61,8 @@ def train_sr(
         checkpoint.unlink(missing_ok=True)
         raise JobError("training diverged, so no weights were written; try a lower --rate")
     record["photos"] = len(photos)
+    if start_from:
+        record["earlier"] = load_weights(start_from, network).training
     deployed = untrained_sr(network)
     collapse(model, deployed)
     stored_as = np.float16 if deployed.count_params() > _HALF_PRECISION_FROM else np.float32

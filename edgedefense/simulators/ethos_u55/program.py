@@ -1,6 +1,7 @@
 """A whole command stream, ready to run on memory."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from edgedefense.simulators.ethos_u55.commands import EmulatorError, Operation, parse_stream
 from edgedefense.simulators.ethos_u55.elementwise import Elementwise
@@ -43,8 +44,10 @@ class CommandStream:
     def run(self, regions: Regions) -> None:
         internal = np.zeros(INTERNAL_RAM_KIB[self._macs] * 1024, np.uint8)
         regions = {**regions, INTERNAL_RAM: internal}
-        for step in self._steps:
-            step.run(regions)
+        # The matrices are small, and on a busy machine BLAS's threads only wait for each other.
+        with threadpool_limits(1, "blas"):
+            for step in self._steps:
+                step.run(regions)
 
     def _step(self, operation: Operation) -> Convolution | Pooling | Elementwise | _Copy:
         if operation.kind in ("CONV", "DEPTHWISE"):

@@ -103,9 +103,11 @@ class Pooling(_Windowed):
     def __init__(self, operation: Operation) -> None:
         super().__init__(operation)
         self._takes_maximum, self._scale = operation.mode == _MAXIMUM, (1, 0)
-        if operation.mode == _AVERAGE and self.output.has_global_scale and not self.is_padded:
+        if self.output.has_global_scale:
             self._scale = operation["OFM_SCALE"], operation.bits("OFM_SCALE_SHIFT", 0, 6)
-        elif not self._takes_maximum or self.output.has_global_scale:
+        is_plain_maximum = self._takes_maximum and self._scale[0] == 1 << self._scale[1]
+        is_scaled_sum = operation.mode == _AVERAGE and self.output.has_global_scale
+        if not (is_plain_maximum or (is_scaled_sum and not self.is_padded)):
             operation.refuse(f"pooling mode {operation.mode} with this padding and scale")
 
     def run(self, regions: Regions) -> None:

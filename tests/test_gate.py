@@ -1,0 +1,109 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+from gate_images import BASELINE, SETTINGS
+from PIL import Image
+from support import assert_refused, cli
+
+from edgedefense import api
+from edgedefense.locations import MODELS, PACKAGE
+from edgedefense.weights_file import load_weights, save_weights
+
+OPTIONS = ["--attack", "fgsm", "--attack", "pgd", "--steps", SETTINGS["steps"]]
+
+
+def gate(data, build, *more, baseline=BASELINE):
+    return cli(
+        "evaluate", "--data", data, "--build", build, *OPTIONS, "--baseline", baseline, *more
+    )
+
+
+def edited(folder, part, change):
+    stored = json.loads(BASELINE.read_text())
+    stored[part] |= change
+    (folder / "baseline.json").write_text(json.dumps(stored))
+    return folder / "baseline.json"
+
+
+def test_the_project_passes_its_own_gate(qemu, gate_data, paper_build):
+    result = gate(gate_data, paper_build.folder)
+    assert result.exit_code == 0, result.stderr
+    assert "Nothing has regressed" in result.stdout
+
+
+def test_damaged_sr_weights_fail_the_gate(qemu, gate_data, tmp_path):
+    weights = load_weights(MODELS / "sesr-m2.safetensors", "sesr-m2")
+    mirrored = {"sr_last/0": weights.arrays["sr_last/0"][::-1].copy()}
+    save_weights(tmp_path / "damaged", replace(weights, arrays=weights.arrays | mirrored))
+    paper = (PACKAGE / "defenses" / "paper.toml").read_text()
+    (tmp_path / "paper.toml").write_text(f'{paper}weights = "damaged"\n')
+    api.build(tmp_path / "build", defense=tmp_path / "paper.toml")
+    result = gate(gate_data, tmp_path / "build")
+    assert result.exit_code == 1
+    assert "accuracy of mobilenet-v2 / paper / int8 / gray-box / none: " in result.stderr
+
+
+def test_damaged_quantization_fails_the_gate(qemu, gate_data, tmp_path):
+    (tmp_path / "lens cap").mkdir()
+    Image.new("RGB", (299, 299), (9, 9, 9)).save(tmp_path / "lens cap" / "dark.png")
+    api.build(tmp_path / "build", calibration=tmp_path / "lens cap")
+    result = gate(gate_data, tmp_path / "build", "--json")
+    assert result.exit_code == 1
+    assert "accuracy of" in json.loads(result.stdout)["regressions"][0]
+
+
+def test_an_unchanged_build_passes_ten_times_with_no_tolerance(
+    gate_data, paper_build, tmp_path, empty_cache
+):
+    few = shutil.copytree(gate_data, tmp_path / "few")
+    (few / "labels.csv").write_text("".join((few / "labels.csv").read_text().splitlines(True)[:4]))
+    settings, baseline = {"build": paper_build.folder, **SETTINGS}, tmp_path / "baseline.json"
+    first = api.evaluate(few, save_baseline=baseline, **settings)
+    stored = json.loads(baseline.read_text())
+    baseline.write_text(json.dumps(stored | {"tolerances": dict.fromkeys(stored["tolerances"], 0)}))
+    entries = {path.name: path.read_bytes() for path in empty_cache.glob("*/*")}
+    for _ in range(10):
+        shutil.rmtree(empty_cache)
+        assert api.evaluate(few, baseline=baseline, **settings) == first | {"regressions": []}
+        assert {path.name: path.read_bytes() for path in empty_cache.glob("*/*")} == entries
+
+
+@pytest.mark.parametrize("cost", ["npu_ms", "frame_ms", "sram_bytes"])
+def test_latency_and_sram_are_gated(qemu, gate_data, paper_build, tmp_path, cost):
+    before = json.loads(BASELINE.read_text())["costs"][cost] * 0.95
+    baseline = edited(tmp_path, "costs", {cost: before})
+    text = baseline.read_text()
+    result = gate(gate_data, paper_build.folder, "--save-baseline", baseline, baseline=baseline)
+    assert result.exit_code == 1
+    assert f"{cost}: {before:,} -> " in result.stderr
+    assert baseline.read_text() == text
+
+
+def test_other_settings_or_data_are_refused(qemu, gate_data, paper_build, tmp_path):
+    assert_refused(gate(gate_data, paper_build.folder, "--eps", "4/255"), "eps was 8/255, is 4/255")
+    other = shutil.copytree(gate_data, tmp_path / "other")
+    shutil.copy(other / "00.png", other / "02.png")
+    assert_refused(gate(other, paper_build.folder), "other data")
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "message"),
+    [
+        ("tolerances", {"accuracy_points": "2"}, "accuracy_points must be a number"),
+        ("tolerances", {"accuracy_points": float("nan")}, "must be a number"),
+        ("tolerances", {"acuracy": 2}, "tolerances are accuracy_points"),
+    ],
+)
+def test_a_badly_edited_baseline_is_refused(gate_data, none_build, tmp_path, part, change, message):
+    assert_refused(
+        gate(gate_data, none_build.folder, baseline=edited(tmp_path, part, change)), message
+    )
+
+
+def test_saving_never_replaces_another_kind_of_file(gate_data):
+    assert_refused(
+        cli("evaluate", "--data", gate_data, "--save-baseline", gate_data / "labels.csv"),
+        "not a baseline",
+    )
