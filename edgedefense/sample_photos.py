@@ -8,7 +8,7 @@ import numpy as np
 
 from edgedefense.images import Pixels, read_image, to_frame
 
-# coffee.png and chelsea.png are kept out: the demo and the accuracy gate score them.
+# Not those that the demo and the accuracy gate score.
 CALIBRATION_PHOTOS = (
     "astronaut.png",
     "motorcycle_left.png",

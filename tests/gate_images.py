@@ -1,49 +1,56 @@
 """Images for the project's own accuracy gate: crops of photos that come inside scikit-image.
 
-They are model-labelled, by the bare float MobileNet-V2, so their scores show a regression and are
-never a figure to publish. After a change that is meant to move them, run this file and commit
-gate/.
+They are model-labelled, by the bare float MobileNet-V2, and kept only if the float `paper` pipeline
+agrees, so that there is accuracy to lose. Their scores show a regression and are never a figure to
+publish. After a change that is meant to move them, run this file and commit gate/.
 """
 
 import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from edgedefense import api
+from edgedefense.images import to_frame
 from edgedefense.sample_photos import sample_frames
 
 LABELS = Path(__file__).parent / "gate" / "labels.csv"
 BASELINE = LABELS.with_name("baseline.json")
-PHOTOS = ("coffee.png", "chelsea.png")
-CROPS = 40
+PHOTOS = ("chelsea.png", "camera.png", "coffee.png", "page.png")
 SETTINGS = {"attacks": ["fgsm", "pgd"], "steps": 4}
+
+
+def candidates():
+    """Shrunk and tiled, because `paper` doubles them and these photos are close-ups."""
+    for index, crop in enumerate(sample_frames(PHOTOS, 60, 299, 299)):
+        side = 70 + index
+        tiled = np.pad(to_frame(crop, side, side), [(0, 299 - side)] * 2 + [(0, 0)], "wrap")
+        yield f"{index:02}.png", tiled
 
 
 def write_images(folder):
     folder.mkdir()
-    frames = sample_frames(PHOTOS, CROPS, 299, 299)
-    for index, frame in enumerate(frames):
-        Image.fromarray(frame).save(folder / f"{index:02}.png", compress_level=1)
+    for name, frame in candidates():
+        Image.fromarray(frame).save(folder / name, compress_level=1)
     shutil.copy(LABELS, folder)
     return folder
 
 
 def main():
-    from edgedefense.images import to_unit_range
-    from edgedefense.networks.classifiers import load_classifier
+    from edgedefense.defense import load_defense
+    from edgedefense.evaluation.pipelines import Classifier, Pipeline
 
-    classifier, frames = load_classifier("mobilenet-v2"), sample_frames(PHOTOS, CROPS, 299, 299)
-    labels = (classifier(to_unit_range(frame)[None]).numpy().argmax() for frame in frames)
-    LABELS.write_text(
-        "filename,label\n" + "".join(f"{n:02}.png,{c}\n" for n, c in enumerate(labels))
-    )
+    classifier, rows = Classifier("mobilenet-v2"), ["filename,label\n"]
+    bare, paper = (Pipeline(classifier, load_defense(name)) for name in ("none", "paper"))
+    for name, frame in candidates():
+        if (label := bare.logits(frame).argmax()) == paper.logits(frame).argmax():
+            rows.append(f"{name},{label}\n")
+    LABELS.write_text("".join(rows))
     with tempfile.TemporaryDirectory() as name:
-        build = api.build(Path(name) / "build")["build"]
-        api.evaluate(
-            write_images(Path(name) / "data"), build=build, save_baseline=BASELINE, **SETTINGS
-        )
+        build, data = api.build(Path(name) / "build")["build"], write_images(Path(name) / "data")
+        api.evaluate(data, build=build, save_baseline=BASELINE, **SETTINGS)
 
 
 if __name__ == "__main__":

@@ -76,10 +76,10 @@ def test_eps_0_changes_nothing(gate_data):
 
 
 def test_the_worst_case_is_taken_image_by_image(gate_data, monkeypatch, empty_cache):
-    cup = open_dataset(gate_data).samples[0].label
+    first = read_image(open_dataset(gate_data).samples[0].path)
 
     def each_attack_breaks_one_photo(self, pipeline, threat, name, frame, label):
-        return frame * 0 if (label == cup) == (name == "fgsm") else frame
+        return frame * 0 if (frame == first).all() == (name == "fgsm") else frame
 
     monkeypatch.setattr(threats.Attacker, "attack", each_attack_breaks_one_photo)
     result = api.evaluate(gate_data, defenses=["none"], attacks=["fgsm", "pgd"], limit=2)
@@ -161,8 +161,9 @@ def test_wrong_images_are_left_out_unless_asked_for(gate_data, tmp_path):
 
 def test_a_corrupt_image_is_named(gate_data, tmp_path):
     folder = relabelled(gate_data, tmp_path / "data", int)
-    (folder / "05.png").write_bytes((folder / "05.png").read_bytes()[:999])
-    assert_refused(cli("evaluate", "--data", folder), "05.png")
+    path = open_dataset(folder).samples[5].path
+    path.write_bytes(path.read_bytes()[:999])
+    assert_refused(cli("evaluate", "--data", folder), path.name)
 
 
 def test_calibration_images_are_never_scored(none_build, tmp_path):

@@ -8,6 +8,7 @@ from PIL import Image
 from support import assert_refused, cli
 
 from edgedefense import api
+from edgedefense.datasets import open_dataset
 from edgedefense.locations import MODELS, PACKAGE
 from edgedefense.weights_file import load_weights, save_weights
 
@@ -84,7 +85,7 @@ def test_latency_and_sram_are_gated(qemu, gate_data, paper_build, tmp_path, cost
 def test_other_settings_or_data_are_refused(qemu, gate_data, paper_build, tmp_path):
     assert_refused(gate(gate_data, paper_build.folder, "--eps", "4/255"), "eps was 8/255, is 4/255")
     other = shutil.copytree(gate_data, tmp_path / "other")
-    shutil.copy(other / "00.png", other / "02.png")
+    shutil.copy(*(sample.path for sample in open_dataset(other).samples[:2]))
     assert_refused(gate(other, paper_build.folder), "other data")
 
 
