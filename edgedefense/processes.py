@@ -1,4 +1,4 @@
-"""The one place that starts other programs. Each has a time limit and dies with its caller."""
+"""The one place that starts other programs. None outlives the block that started it."""
 
 import subprocess
 from collections.abc import Iterator, Sequence

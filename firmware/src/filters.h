@@ -29,10 +29,4 @@ void edgedefense_wavelet(const uint8_t *from, uint8_t *to, int height, int width
 /* The self-test's frame: gradients, edges and fine noise, so that every step has work. */
 void edgedefense_test_pattern(uint8_t *frame, int height, int width);
 
-static inline int32_t edgedefense_clamp(int32_t value, int32_t low, int32_t high)
-{
-    value = value < low ? low : value;
-    return value > high ? high : value;
-}
-
 #endif

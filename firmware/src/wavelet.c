@@ -4,6 +4,7 @@
  *
  * Samples are BT.601 YCbCr, centred on zero, in 64ths of a level: a sum of four fits 16 bits. */
 #include "filters.h"
+#include "loops.h"
 
 enum { MOST_LEVELS = 6, PLANES = 3, DETAILS = 3, LUMA_CENTRE = 110 * 64 };
 
@@ -23,25 +24,25 @@ static int16_t *row_of(const level *at, int plane, int row)
     return at->samples + plane * at->plane_size + row * at->stride;
 }
 
-static void to_ycbcr(const uint8_t *restrict rgb, int16_t *restrict y, int16_t *restrict cb,
-                     int16_t *restrict cr, int width)
+ROW_LOOP void to_ycbcr(const uint8_t *restrict rgb, int16_t *restrict y, int16_t *restrict cb,
+                       int16_t *restrict cr, int width)
 {
     for (int x = 0; x < width; x++) {
-        int32_t r = rgb[3 * x], g = rgb[3 * x + 1], b = rgb[3 * x + 2];
-        y[x] = (int16_t)((16829 * r + 33039 * g + 6416 * b + 512 - LUMA_CENTRE * 1024) >> 10);
-        cb[x] = (int16_t)((-9714 * r - 19070 * g + 28784 * b + 512) >> 10);
-        cr[x] = (int16_t)((28784 * r - 24103 * g - 4681 * b + 512) >> 10);
+        int32_t g = rgb[3 * x + 1], r_less_g = rgb[3 * x] - g, b_less_g = rgb[3 * x + 2] - g;
+        y[x] = (int16_t)(descale(56284 * g + 16829 * r_less_g + 6416 * b_less_g, 10) - LUMA_CENTRE);
+        cb[x] = descale(28784 * b_less_g - 9714 * r_less_g, 10);
+        cr[x] = descale(28784 * r_less_g - 4681 * b_less_g, 10);
     }
 }
 
-static void to_rgb(const int16_t *restrict y, const int16_t *restrict cb,
-                   const int16_t *restrict cr, uint8_t *restrict rgb, int width)
+ROW_LOOP void to_rgb(const int16_t *restrict y, const int16_t *restrict cb,
+                     const int16_t *restrict cr, uint8_t *restrict rgb, int width)
 {
     for (int x = 0; x < width; x++) {
         int32_t gray = 19077 * y[x] + 19077 * LUMA_CENTRE + (1 << 19);
-        rgb[3 * x] = (uint8_t)edgedefense_clamp((gray + 26149 * cr[x]) >> 20, 0, 255);
-        rgb[3 * x + 1] = (uint8_t)edgedefense_clamp((gray - 6419 * cb[x] - 13320 * cr[x]) >> 20, 0, 255);
-        rgb[3 * x + 2] = (uint8_t)edgedefense_clamp((gray + 33050 * cb[x]) >> 20, 0, 255);
+        rgb[3 * x] = (uint8_t)clamp((gray + 26149 * cr[x]) >> 20, 0, 255);
+        rgb[3 * x + 1] = (uint8_t)clamp((gray - 6419 * cb[x] - 13320 * cr[x]) >> 20, 0, 255);
+        rgb[3 * x + 2] = (uint8_t)clamp((gray + 33050 * cb[x]) >> 20, 0, 255);
     }
 }
 
@@ -92,10 +93,10 @@ static inline int16_t shrink(int16_t detail, int16_t threshold)
     return quarter((int16_t)(detail - noise));
 }
 
-static void rebuild(int16_t *restrict upper, int16_t *restrict lower, const int16_t *restrict means,
-                    int count, const int16_t *restrict threshold)
+ROW_LOOP void rebuild(int16_t *restrict upper, int16_t *restrict lower, const int16_t *restrict means,
+                      int count, const int16_t *restrict threshold)
 {
-    for (int x = 0; x < count; x++) {
+    LANES(8) for (int x = 0; x < count; x++) {
         haar block = transform(upper, lower, x);
         int16_t across = shrink(block.across, threshold[0]), down = shrink(block.down, threshold[1]);
         int16_t diagonal = shrink(block.diagonal, threshold[2]);
@@ -183,7 +184,7 @@ void edgedefense_wavelet(const uint8_t *from, uint8_t *to, int height, int width
         for (int i = 0; i < PLANES * DETAILS; i++) at->energy[i / DETAILS][i % DETAILS] = 0;
     }
     for (int top = 0; top < height; top += band) {
-        decompose(from + 3 * width * top, edgedefense_clamp(height - top, 0, band), levels, depth);
+        decompose(from + 3 * width * top, clamp(height - top, 0, band), levels, depth);
         for (int n = 0; n < depth; n++) measure(&levels[n], &levels[n + 1]);
     }
     for (int n = 0; n < depth; n++) {
@@ -196,7 +197,7 @@ void edgedefense_wavelet(const uint8_t *from, uint8_t *to, int height, int width
         }
     }
     for (int top = 0; top < height; top += band) {
-        decompose(from + 3 * width * top, edgedefense_clamp(height - top, 0, band), levels, depth);
+        decompose(from + 3 * width * top, clamp(height - top, 0, band), levels, depth);
         for (int n = depth - 1; n >= 0; n--) denoise(&levels[n], &levels[n + 1]);
         for (int row = 0; row < levels->rows; row++) {
             to_rgb(row_of(levels, 0, row), row_of(levels, 1, row), row_of(levels, 2, row),
