@@ -98,7 +98,8 @@ static bool was_compiled_for_this_npu(const payload_fields *built)
         edgedefense_set_error("firmware was built for an Ethos-U55 but this NPU is product %u",
                               (unsigned)(config >> 28));
     } else if (macs != built_macs) {
-        edgedefense_set_error("firmware was built for %u MACs but this NPU has %u", built_macs, macs);
+        edgedefense_set_error("firmware was built for %u MACs but this NPU has %u", built_macs,
+                              macs);
     } else if ((config ^ built->config) & 0xF0) {
         edgedefense_set_error("firmware has command stream version %u but this NPU reads %u",
                               (unsigned)(built->config >> 4 & 0xF), (unsigned)(config >> 4 & 0xF));
@@ -150,7 +151,7 @@ static edgedefense_status wait(uint32_t limit_ticks)
         status = edgedefense_board_npu_read(STATUS);
     } while (!(status & (STATUS_IRQ | STATUS_FAULTS)) && !late);
     edgedefense_board_npu_write(CMD, CMD_CLEAR_IRQ);
-    if ((status & (STATUS_END_REACHED | STATUS_FAULTS)) == STATUS_END_REACHED) return EDGEDEFENSE_OK;
+    if (status & STATUS_END_REACHED && !(status & STATUS_FAULTS)) return EDGEDEFENSE_OK;
 
     unsigned position = edgedefense_board_npu_read(QREAD);
     reset(); /* a hung NPU must not go on writing to the arena */

@@ -84,7 +84,8 @@ static void round_trip(int16_t *rows, int stride, const quantizer *steps)
         forward_dct(half_done, spectrum, 15);
         for (int i = 0; i < 64; i++) { /* the spectrum is 8 times too large */
             int32_t size = spectrum[i] < 0 ? -spectrum[i] : spectrum[i], step = steps->step[i];
-            size = step * (int32_t)((uint32_t)((size + 4 * step) >> 3) * steps->reciprocal[i] >> 20);
+            uint32_t nudged = (uint32_t)((size + 4 * step) >> 3);
+            size = step * (int32_t)(nudged * steps->reciprocal[i] >> 20);
             spectrum[i] = (int16_t)(spectrum[i] < 0 ? -size : size);
         }
         inverse_dct(spectrum, half_done, 11);

@@ -93,12 +93,13 @@ static inline int16_t shrink(int16_t detail, int16_t threshold)
     return quarter((int16_t)(detail - noise));
 }
 
-ROW_LOOP void rebuild(int16_t *restrict upper, int16_t *restrict lower, const int16_t *restrict means,
-                      int count, const int16_t *restrict threshold)
+ROW_LOOP void rebuild(int16_t *restrict upper, int16_t *restrict lower,
+                      const int16_t *restrict means, int count, const int16_t *restrict threshold)
 {
     LANES(8) for (int x = 0; x < count; x++) {
         haar block = transform(upper, lower, x);
-        int16_t across = shrink(block.across, threshold[0]), down = shrink(block.down, threshold[1]);
+        int16_t across = shrink(block.across, threshold[0]);
+        int16_t down = shrink(block.down, threshold[1]);
         int16_t diagonal = shrink(block.diagonal, threshold[2]);
         upper[2 * x] = (int16_t)(means[x] + across + (down + diagonal));
         lower[2 * x] = (int16_t)(means[x] + across - (down + diagonal));

@@ -13,7 +13,7 @@ static const host_board *board;
 
 uint32_t edgedefense_board_npu_read(uint32_t offset) { return board->npu_read(offset); }
 
-void edgedefense_board_npu_write(uint32_t offset, uint32_t value) { board->npu_write(offset, value); }
+void edgedefense_board_npu_write(uint32_t offset, uint32_t word) { board->npu_write(offset, word); }
 
 uint32_t demo_read_frame(uint8_t *frame, uint32_t bytes) { return board->read_frame(frame, bytes); }
 
