@@ -1,9 +1,10 @@
 """Time and peak memory of `evaluate` at 500 and at 5,000 different images.
 
-python benchmarks/streaming.py
+python benchmarks/streaming.py [ATTACK]
 """
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from PIL import Image
 from edgedefense.sample_photos import sample_frames
 
 
-def main():
+def main(attack="fgsm"):
     (coffee,) = sample_frames(["coffee.png"], 1, 299, 299)
     for count in (500, 5000):
         with tempfile.TemporaryDirectory() as name:
@@ -23,9 +24,9 @@ def main():
             for index in range(count):
                 moved = np.roll(coffee, divmod(index, 100), axis=(0, 1))
                 Image.fromarray(moved).save(folder / f"{index}.jpg", quality=90)
-            settings = ["--defense", "none", "--attack", "fgsm", "--all-images"]
+            settings = ["--defense", "none", "--attack", attack, "--all-images"]
             measure(f"`evaluate`, {count:,} images", "evaluate", "--data", folder.parent, *settings)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

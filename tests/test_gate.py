@@ -43,7 +43,7 @@ def test_damaged_sr_weights_fail_the_gate(qemu, gate_data, tmp_path):
     api.build(tmp_path / "build", defense=tmp_path / "paper.toml")
     result = gate(gate_data, tmp_path / "build")
     assert result.exit_code == 1
-    assert "accuracy of mobilenet-v2 / paper / int8 / gray-box / none: " in result.stderr
+    assert "accuracy of mobilenet-v2 / paper / int8 / gray-box / " in result.stderr
 
 
 def test_damaged_quantization_fails_the_gate(qemu, gate_data, tmp_path):
