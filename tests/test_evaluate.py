@@ -207,3 +207,9 @@ def test_parallel_work_keeps_its_order_and_reads_only_a_little_ahead():
     results = in_parallel(str, source)
     assert [next(results) for _ in range(3)] == ["0", "1", "2"]
     assert next(source) < 1000
+
+
+def test_threads_can_attack_resnet_side_by_side(gate_data, empty_cache):
+    settings = {"defenses": ["none"], "attacks": ["pgd"], "limit": 4, "all_images": True}
+    result = api.evaluate(gate_data, classifiers=["resnet-50"], **settings)
+    assert accuracy_of(result)["none", "gray-box", "pgd"] == 0

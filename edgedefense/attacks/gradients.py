@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from edgedefense.networks.concurrent_graph import ConcurrentGraph
+
 # From a batch of images in [0, 1] to logits.
 Differentiable = Callable[[tf.Tensor], tf.Tensor]
 
@@ -28,8 +30,7 @@ class Shrink(NamedTuple):
 class Victim:
     def __init__(self, model: Differentiable) -> None:
         self._model = model
-        # Not XLA, whose depthwise convolutions are ten times slower on a CPU.
-        self._probe = tf.function(self._trace, jit_compile=False, autograph=False)
+        self._probe = ConcurrentGraph(self._trace)
 
     def probe(self, image: np.ndarray, label: int, shrink: Shrink | None = None) -> Probe:
         place = None if shrink is None else np.array(shrink, np.int32)

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from edgedefense.build_folder import INT8_MODEL, VELA_MODEL, Build
 from edgedefense.defense import FRAME_SIZE, Defense
@@ -14,6 +13,7 @@ from edgedefense.files import digest_of, sha256_of
 from edgedefense.hub import classifier_weights_path
 from edgedefense.images import Pixels
 from edgedefense.networks.classifiers import load_classifier
+from edgedefense.networks.concurrent_graph import ConcurrentGraph
 from edgedefense.networks.pipeline import FloatDefense
 from edgedefense.simulators.direct import EmulatedProgram, to_int8
 from edgedefense.simulators.native_filters import NativeFilters
@@ -28,7 +28,7 @@ class Classifier:
 
     def __post_init__(self) -> None:
         self.weights_sha256 = sha256_of(classifier_weights_path(self.name, self.weights))
-        self.network = tf.function(load_classifier(self.name, self.weights), autograph=False)
+        self.network = ConcurrentGraph(load_classifier(self.name, self.weights))
 
 
 class Pipeline:
