@@ -2,29 +2,27 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from edgedefense.defense import Defense
 from edgedefense.errors import InputError
 from edgedefense.files import digest_of, sha256_of
-from edgedefense.locations import cache_folder
+from edgedefense.staging import PREVIOUS, lock_on, staging_beside
 from edgedefense.target import Target
 
 FORMAT, FORMAT_VERSION = "edgedefense build", 1
 MANIFEST = "manifest.json"
 ELF = "firmware.elf"
+SIMULATED_ELF = "simulated.elf"
 INT8_MODEL = "model_int8.tflite"
 VELA_MODEL = "model_vela.tflite"
 DEFENSE_WEIGHTS = "defense.safetensors"
+CLASSIFIER_STEM = "classifier"
 PROJECT = "firmware"
-_LOCK_LIMIT_S = 120
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,17 @@ class Build:
     @property
     def defense(self) -> Defense:
         fields = dict(self.manifest["defense"])
-        weights = self.file(DEFENSE_WEIGHTS) if fields.pop("weights_sha256") else None
+        weights = self.file(DEFENSE_WEIGHTS).absolute() if fields.pop("weights_sha256") else None
         return Defense(**fields, weights=weights)
+
+    def classifier_file(self) -> Path | None:
+        """The build's copy of a classifier that is not the hub's."""
+        names = [name for name in self.manifest["files"] if Path(name).stem == CLASSIFIER_STEM]
+        return self.file(names[0]) if names else None
+
+    def simulated_elf(self) -> Path:
+        """firmware.elf, or the same objects at other addresses if no simulator could load that."""
+        return self.file(SIMULATED_ELF if SIMULATED_ELF in self.manifest["files"] else ELF)
 
     def file(self, name: str) -> Path:
         """A file of the build, checked against the manifest."""
@@ -95,22 +102,14 @@ def replacing(folder: Path) -> Iterator[Path]:
 
     Files that the user added to an earlier build are carried over.
     """
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as name:
-        staged, previous = Path(name) / "new", Path(name) / "previous"
-        staged.mkdir()
+    with staging_beside(folder := folder.resolve()) as staged:
         yield staged
-        with FileLock(cache_folder("locks") / digest_of(str(folder)), timeout=_LOCK_LIMIT_S):
+        with lock_on(folder):
             require_replaceable(folder)
             _carry_over_added_files(folder, staged)
-            try:
-                if folder.exists():
-                    folder.rename(previous)
-                staged.rename(folder)
-            finally:
-                if previous.exists() and not folder.exists():
-                    previous.rename(folder)
+            if folder.exists():
+                folder.rename(staged.with_name(PREVIOUS))
+            staged.rename(folder)
 
 
 def _carry_over_added_files(folder: Path, staged: Path) -> None:
@@ -130,6 +129,6 @@ def _file_names(folder: Path) -> list[str]:
 def _read_manifest(folder: Path) -> dict[str, Any] | None:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return None
     return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None

@@ -4,17 +4,29 @@ from pathlib import Path
 
 import numpy as np
 
-from edgedefense.images import Pixels, list_images, read_frame
+from edgedefense.images import Pixels, fingerprint, list_images, read_image, to_frame
+from edgedefense.parallel import in_parallel
 from edgedefense.sample_photos import CALIBRATION_PHOTOS, sample_frames
+from edgedefense.sizes import Size
 
 _BUILT_IN_FRAMES = 36
 MOST_FRAMES = 100
 
 
-def calibration_frames(folder: Path | None, size: tuple[int, int]) -> list[Pixels]:
-    """Of a large folder, photos spread evenly over the sorted names, and so over its classes."""
+def calibration_frames(folder: Path | None, size: Size) -> tuple[list[Pixels], list[str]]:
+    """The frames, and the fingerprints of their photos.
+
+    Of a large folder, photos are spread evenly over the sorted names, and so over its classes.
+    """
     if folder is None:
-        return sample_frames(CALIBRATION_PHOTOS, _BUILT_IN_FRAMES, *size)
+        frames = sample_frames(CALIBRATION_PHOTOS, _BUILT_IN_FRAMES, *size)
+        return frames, list(map(fingerprint, frames))
+
+    def read(path: Path) -> tuple[Pixels, str]:
+        photo = read_image(path)
+        return to_frame(photo, *size), fingerprint(photo)
+
     paths = list_images(folder)
     chosen = np.linspace(0, len(paths) - 1, min(len(paths), MOST_FRAMES)).round().astype(int)
-    return [read_frame(paths[index], *size) for index in chosen]
+    pairs = list(in_parallel(read, (paths[index] for index in chosen)))
+    return [frame for frame, _ in pairs], [photo_id for _, photo_id in pairs]

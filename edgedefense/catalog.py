@@ -12,7 +12,7 @@ class Recipe:
     bfloat16: bool = False
 
 
-RECIPES = {
+SR_RECIPES = {
     "sesr-m2": Recipe(steps=24_000, batch=16, rate=3e-3),
     "sesr-m3": Recipe(steps=20_000, batch=16, rate=3e-3),
     "sesr-m5": Recipe(steps=32_000, batch=16, rate=2e-3),
@@ -21,8 +21,16 @@ RECIPES = {
     "edsr-base": Recipe(steps=13_000, batch=8, rate=1e-3),
     "edsr": Recipe(steps=300_000, batch=16, rate=1e-4),
 }
-INTERPOLATIONS = ("nearest", "bicubic")
-SR_NETWORKS = (*INTERPOLATIONS, *RECIPES)
+PURIFIER, PURIFIER_SAMPLES = "fast", 14_000
+RECIPES = {PURIFIER: Recipe(steps=5_000, batch=16, rate=3e-3), **SR_RECIPES}
+OPTIMIZING_RECIPES = {
+    "classifier": Recipe(steps=600, batch=16, rate=1e-3),
+    "defense": Recipe(steps=300, batch=8, rate=2e-4),
+}
+DEFAULT_LEVELS = {"classifier": 15, "defense": 255}
+SR_NETWORKS = ("nearest", "bicubic", *SR_RECIPES)
+SHRINKING_NETWORKS = ("resize", PURIFIER)
+NETWORKS = (*SR_NETWORKS, *SHRINKING_NETWORKS)
 
 
 @dataclass(frozen=True)
@@ -45,9 +53,12 @@ CLASSIFIERS = {
         deviation=(0.5, 0.5, 0.5),
     ),
 }
+OPTIMISED_CLASSIFIERS = ("mobilenet-v2-lean",)
 DEFAULT_CLASSIFIER = "mobilenet-v2"
-DEFAULT_DEFENSE = "paper"
+DEFAULT_DEFENSE = "fast"
 DEFAULT_TARGET = "u55"
+NPU_SIZES = (32, 64, 128, 256)
+TARGETS = (DEFAULT_TARGET, *(f"u55-{macs}" for macs in NPU_SIZES))
 PLACES = ("fvp", "qemu", "host")
 PAPERS_ATTACKS = ("fgsm", "pgd", "apgd", "di2fgsm")
 ATTACKS = (*PAPERS_ATTACKS, "tifgsm", "square")

@@ -2,17 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from edgedefense.class_names import imagenet_names
 from edgedefense.errors import InputError
 from edgedefense.images import list_images
-from edgedefense.labels import class_index, read_columns
+from edgedefense.labels import Classes, read_columns
 
 LABELS = "labels.csv"
 ATTACK_RECORD, ATTACK_RECORD_VERSION = "attack.json", 1
+_RECORDED = ("attack", "threat", "eps", "steps", "queries", "classifier", "frame_size")
 _KAGGLE_LABELS, _KAGGLE_IMAGES = "loc_val_solution.csv", "ILSVRC/Data/CLS-LOC/val"
 _DEVKIT_LABELS = "*devkit*/data/ILSVRC2012_validation_ground_truth.txt"
 
@@ -28,10 +30,12 @@ class Dataset:
     folder: Path
     samples: list[Sample]
     labelled_by: Path
+    classes: Classes
     attack_record: dict[str, Any] | None  # if `edgedefense attack` wrote the folder
 
 
-def open_dataset(folder: Path) -> Dataset:
+def open_dataset(folder: Path, class_names: Sequence[str] = ()) -> Dataset:
+    """The labels are ImageNet's unless `class_names` are given."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     files = {path.name.lower(): path for path in folder.iterdir()}
@@ -43,16 +47,17 @@ def open_dataset(folder: Path) -> Dataset:
         rows = _from_devkit(source, folder)
     else:
         source, rows = folder, _from_subfolders(folder)
-    samples: dict[Path, Sample] = {}
+    classes, samples = Classes(class_names or imagenet_names()), dict[Path, Sample]()
     for where, path, label in rows:
         if not path.is_file():
             raise InputError(f"{where}: the image {path} does not exist")
         if path in samples:
             raise InputError(f"{where}: {path.name} is listed twice; keep one line")
-        samples[path] = Sample(path, class_index(label, where))
+        samples[path] = Sample(path, classes.index(label, where))
     if not samples:
         raise InputError(f"{source} lists no images")
-    return Dataset(folder, list(samples.values()), source, _attack_record(folder / ATTACK_RECORD))
+    record = _attack_record(folder / ATTACK_RECORD)
+    return Dataset(folder, list(samples.values()), source, classes, record)
 
 
 Rows = Iterator[tuple[str, Path, str]]
@@ -109,6 +114,6 @@ def _attack_record(path: Path) -> dict[str, Any] | None:
         record = json.loads(path.read_bytes())
         if record["version"] != ATTACK_RECORD_VERSION:
             raise InputError(f"{path} has version {record['version']}; upgrade edgedefense")
-        return dict(record["settings"])
+        return {key: record["settings"][key] for key in _RECORDED} | record["settings"]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; run `edgedefense attack` again") from None

@@ -8,6 +8,14 @@ from edgedefense.errors import InputError, require_known
 _FILE = "model.safetensors"
 
 
+def downloaded_weights(name: str) -> str | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    source = CLASSIFIERS[name]
+    found = try_to_load_from_cache(source.repository, _FILE, revision=source.revision)
+    return found if isinstance(found, str) else None
+
+
 def classifier_weights_path(name: str, chosen: Path | None = None) -> Path:
     require_known("classifier", name, CLASSIFIERS)
     if chosen:

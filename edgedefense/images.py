@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from edgedefense.errors import InputError
+from edgedefense.sizes import DEFAULT_FRAME
 
 Pixels = NDArray[np.uint8]
 
@@ -30,6 +31,8 @@ def read_frame(path: Path, height: int, width: int) -> Pixels:
 
 
 def to_frame(photo: Pixels, height: int, width: int) -> Pixels:
+    if photo.shape[:2] == (height, width):
+        return photo
     return np.asarray(_fit(Image.fromarray(photo), height, width))
 
 
@@ -52,6 +55,11 @@ def to_unit_range(pixels: Pixels) -> NDArray[np.float32]:
 def pixels_sha256(pixels: Pixels) -> str:
     """The same for the same picture, whatever its file's name or format."""
     return hashlib.sha256(pixels.tobytes()).hexdigest()
+
+
+def fingerprint(photo: Pixels) -> str:
+    """Shared by a photo, its lossless copies and the default frame that is made of it."""
+    return pixels_sha256(to_frame(photo, *DEFAULT_FRAME))[:16]
 
 
 def encode_png(pixels: Pixels) -> bytes:

@@ -21,12 +21,15 @@ def cache_folder(name: str) -> Path:
 
 
 def firmware_sources() -> list[Path]:
-    return sorted(path for path in FIRMWARE.rglob("*") if path.suffix in (".c", ".h", ".ld"))
+    suffixes = (".c", ".cmake", ".h", ".ld", ".txt")
+    return sorted(path for path in FIRMWARE.rglob("*") if path.suffix in suffixes)
 
 
-def source_sha256() -> str:
+def source_sha256(*, with_firmware: bool = True) -> str:
     """Of all the code that shapes a build, so that no cache outlives a change to it."""
     parts = ("*.py", "api/build_steps.py", "networks/*.py", "simulators/**/*.py", "toolchain/*.py")
     python = sorted(path for part in parts for path in PACKAGE.glob(part))
-    content = b"".join(path.read_bytes() for path in [*python, *firmware_sources()])
+    content = b"".join(
+        path.read_bytes() for path in [*python, *(firmware_sources() if with_firmware else ())]
+    )
     return hashlib.sha256(content).hexdigest()

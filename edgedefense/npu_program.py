@@ -1,5 +1,6 @@
 """A graph that is wholly on the NPU, in the form that a driver runs."""
 
+import hashlib
 from dataclasses import dataclass
 
 
@@ -11,3 +12,8 @@ class Program:
     input_offset: int
     output_offset: int
     output_bytes: int
+
+    @property
+    def short_id(self) -> str:
+        """The firmware prints it, so that a board's log can be matched with its build."""
+        return hashlib.sha256(self.payload + self.constants).hexdigest()[:12]

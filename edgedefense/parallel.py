@@ -4,24 +4,34 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# Like `map`. The work and the items may be sent to another process.
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Results in order. Only a few items are in hand at a time, however many there are."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    pool, pending = ThreadPoolExecutor(cores), deque[Future[Result]]()
+    with ThreadPoolExecutor(cores) as pool:
+        yield from in_order(lambda item: pool.submit(work, item), items, cores)
+
+
+def in_order(
+    submit: Callable[[Item], Future[Result]], items: Iterable[Item], at_once: int
+) -> Iterator[Result]:
+    """Only a few items are in hand at a time, however many there are."""
+    pending = deque[Future[Result]]()
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * cores:
+            pending.append(submit(item))
+            if len(pending) > 2 * at_once:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        for future in pending:
+            future.cancel()

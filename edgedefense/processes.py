@@ -1,6 +1,8 @@
 """The one place that starts other programs. None outlives the block that started it."""
 
+import os
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +12,18 @@ from edgedefense.errors import JobError
 
 Command = Sequence[str | Path]
 
+# Asks for SIGKILL when the parent dies, even by SIGKILL, and then becomes the program.
+_DIE_WITH_PARENT = """import ctypes, os, sys
+ctypes.CDLL(None).prctl(1, 9)
+if os.getppid() == int(sys.argv[1]): os.execvp(sys.argv[2], sys.argv[2:])"""
+
 
 @contextmanager
 def started(command: Command, **options: Any) -> Iterator[subprocess.Popen[Any]]:
     """Start a program, with Popen's options, and kill it when the block ends."""
     options.setdefault("stdin", subprocess.DEVNULL)
+    if sys.platform == "linux":
+        command = [sys.executable, "-I", "-S", "-c", _DIE_WITH_PARENT, str(os.getpid()), *command]
     with subprocess.Popen(command, **options) as process:
         try:
             yield process

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from edgedefense.catalog import INTERPOLATIONS
+from edgedefense.catalog import RECIPES
 from edgedefense.errors import InputError
 from edgedefense.files import write_atomically
 from edgedefense.locations import MODELS
@@ -31,7 +31,7 @@ def save_weights(path: Path, weights: Weights) -> None:
     write_atomically(path, content)
 
 
-def load_weights(path: Path, network: str) -> Weights:
+def load_weights(path: Path, network: str | None = None) -> Weights:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})[_HEADER_KEY])
@@ -43,14 +43,14 @@ def load_weights(path: Path, network: str) -> Weights:
         raise InputError(f"{path} is damaged, or was not written by `edgedefense train`") from None
     if version != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}; upgrade edgedefense to read it")
-    if weights.network != network:
+    if network and weights.network != network:
         raise InputError(f"{path} holds weights for {weights.network}, not for {network}")
     return weights
 
 
-def sr_weights_path(network: str, chosen: Path | None = None) -> Path | None:
-    """The user's file or else the shipped one. Interpolations have none."""
-    if network in INTERPOLATIONS:
+def network_weights_path(network: str, chosen: Path | None = None) -> Path | None:
+    """The user's file or else the shipped one. A fixed network has none."""
+    if network not in RECIPES:
         if chosen:
             raise InputError(f"{network} is not trained, so it takes no weights file")
         return None

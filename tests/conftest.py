@@ -1,13 +1,18 @@
 import os
+import shutil
 
 import pytest
 from gate_images import write_images
 from hypothesis import settings
+from own_model import write_own_model
+from support import hub_classifier
 
 from edgedefense import api
 from edgedefense.build_folder import open_build
 from edgedefense.host_tuning import one_image_to_a_core
 from edgedefense.images import read_frame
+from edgedefense.locations import cache_folder
+from edgedefense.networks.classifiers import load_classifier
 from edgedefense.sample_photos import sample_photo
 from edgedefense.simulators.programs import FVP, QEMU
 
@@ -22,17 +27,35 @@ def own_cache(tmp_path_factory):
     os.environ.pop(FVP.setting, None)
 
 
+def program(found, package):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the package {package}")
+    return found
+
+
 @pytest.fixture(scope="session")
 def qemu():
-    if not QEMU.find():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the package qemu-system-arm")
+    return program(QEMU.find(), "qemu-system-arm")
+
+
+@pytest.fixture(scope="session")
+def arm_gcc():
+    return program(shutil.which("arm-none-eabi-gcc"), "gcc-arm-none-eabi")
+
+
+@pytest.fixture(scope="session")
+def gcc():
+    return program(shutil.which("gcc"), "gcc")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return program(shutil.which("chromium"), "chromium")
 
 
 @pytest.fixture(scope="session")
 def mobilenet():
-    from edgedefense.networks.classifiers import load_classifier
-
-    return load_classifier("mobilenet-v2")
+    return load_classifier(hub_classifier())
 
 
 def built(tmp_path_factory, defense):
@@ -52,6 +75,23 @@ def none_build(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def fast_build(tmp_path_factory):
+    return built(tmp_path_factory, "fast")
+
+
+@pytest.fixture(scope="session")
+def own(tmp_path_factory):
+    return write_own_model(tmp_path_factory.mktemp("a user's work, é"))
+
+
+@pytest.fixture(scope="session")
+def own_build(own):
+    """Small, so that it is quick wherever it runs, and with both filters."""
+    api.build(own.folder / "build", defense="paper", **own.keywords)
+    return open_build(own.folder / "build")
+
+
+@pytest.fixture(scope="session")
 def coffee():
     return read_frame(sample_photo("coffee.png"), 299, 299)
 
@@ -65,5 +105,8 @@ def gate_data(tmp_path_factory):
 def empty_cache(tmp_path, monkeypatch):
     """Of attacked images and predictions."""
     folder = tmp_path / "evaluation cache"
-    monkeypatch.setattr("edgedefense.evaluation.cache.cache_folder", lambda name: folder)
+    monkeypatch.setattr(
+        "edgedefense.cache.cache_folder",
+        lambda name: folder if name == "evaluation" else cache_folder(name),
+    )
     return folder

@@ -13,11 +13,15 @@ import numpy as np
 from PIL import Image
 
 from edgedefense import api
+from edgedefense.api.classifier_choice import ClassifierOptions, choose_classifier
+from edgedefense.defense import load_defense
+from edgedefense.evaluation.pipelines import float_pipeline
+from edgedefense.evaluation.threats import predict
 from edgedefense.images import to_frame
 from edgedefense.sample_photos import sample_frames
 
 LABELS = Path(__file__).parent / "gate" / "labels.csv"
-BASELINE = LABELS.with_name("baseline.json")
+BASELINES = {defense: LABELS.with_name(f"{defense}.json") for defense in ("fast", "paper")}
 PHOTOS = ("chelsea.png", "camera.png", "coffee.png", "page.png")
 SETTINGS = {"attacks": ["fgsm", "pgd"], "steps": 4}
 
@@ -39,18 +43,18 @@ def write_images(folder):
 
 
 def main():
-    from edgedefense.defense import load_defense
-    from edgedefense.evaluation.pipelines import Classifier, Pipeline
-
-    classifier, rows = Classifier("mobilenet-v2"), ["filename,label\n"]
-    bare, paper = (Pipeline(classifier, load_defense(name)) for name in ("none", "paper"))
+    classifier = choose_classifier("mobilenet-v2", ClassifierOptions())
+    bare, paper = (float_pipeline(classifier, load_defense(name)) for name in ("none", "paper"))
+    rows = ["filename,label\n"]
     for name, frame in candidates():
-        if (label := bare.logits(frame).argmax()) == paper.logits(frame).argmax():
+        if (label := predict(bare, frame)) == predict(paper, frame):
             rows.append(f"{name},{label}\n")
     LABELS.write_text("".join(rows))
     with tempfile.TemporaryDirectory() as name:
-        build, data = api.build(Path(name) / "build")["build"], write_images(Path(name) / "data")
-        api.evaluate(data, build=build, save_baseline=BASELINE, **SETTINGS)
+        data = write_images(Path(name) / "data")
+        for defense, baseline in BASELINES.items():
+            build = api.build(Path(name) / "build", defense=defense)["build"]
+            api.evaluate(data, build=build, save_baseline=baseline, **SETTINGS)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,9 @@ from click.testing import CliRunner
 from keras import layers
 from tflite_micro.python.tflite_micro import runtime
 
+from edgedefense.api.classifier_choice import ClassifierOptions, choose_classifier
 from edgedefense.cli import main
-from edgedefense.networks.classifiers import NORMALISE
+from edgedefense.networks.user_models import NORMALISE
 from edgedefense.sample_photos import sample_photo
 from edgedefense.simulators.direct import EmulatedProgram
 from edgedefense.toolchain.vela import extract_program
@@ -59,12 +60,16 @@ def randomise(model, seed=0):
     return model
 
 
-def tiny_classifier(kernel=3, padding=1):
+def hub_classifier(name="mobilenet-v2", weights=None):
+    return choose_classifier(name, ClassifierOptions(weights))
+
+
+def tiny_classifier(kernel=3, padding=1, strides=2):
     x = image = keras.Input((None, None, 3))
     x = layers.Rescaling([4.0, 3.0, 5.0], [-2.0, -1.2, -1.5], name=NORMALISE)(x)
     if padding:
         x = layers.ZeroPadding2D(padding, name="stem_pad")(x)
-    x = layers.Conv2D(8, kernel, 2, activation="relu6", name="stem")(x)
+    x = layers.Conv2D(8, kernel, strides, activation="relu6", name="stem")(x)
     x = layers.DepthwiseConv2D(3, 2, "same", name="shrink")(x)
     x = layers.Conv2D(8, 1, name="mix")(x)
     x = layers.Dense(10, name="logits")(layers.GlobalAveragePooling2D(name="pool")(x))

@@ -1,9 +1,13 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from support import random_frames, shared_data, tiny_classifier
+from support import random_frames, randomise, shared_data, tiny_classifier
 
 from edgedefense.attack_settings import AttackSettings, pair_up, parse_eps
 from edgedefense.attacks.gradients import Victim
@@ -14,7 +18,8 @@ from edgedefense.datasets import open_dataset
 from edgedefense.defense import load_defense
 from edgedefense.errors import InputError
 from edgedefense.images import read_image, to_pixels, to_unit_range
-from edgedefense.networks.pipeline import FloatDefense
+from edgedefense.networks.float_defense import FloatDefense
+from edgedefense.networks.frozen import frozen
 
 MODEL = tf.function(tiny_classifier())
 VICTIM = Victim(MODEL)
@@ -107,7 +112,6 @@ def test_the_adaptive_view_has_the_true_values_and_a_gradient(coffee):
         seen = defense.differentiable(image)
     np.testing.assert_allclose(seen, defense(coffee), atol=1e-5)
     assert np.median(tape.gradient(seen, image)) == pytest.approx(4, abs=0.5)
-    assert defense.output_size((299, 299)) == (598, 598)
 
 
 @pytest.mark.parametrize(
@@ -145,3 +149,26 @@ def test_attacks_pair_with_the_threats_that_allow_them():
     for attacks, threats in [(["pgd"], ["black-box"]), (["square"], ["adaptive"]), (["cw"], [])]:
         with pytest.raises(InputError, match="square"):
             pair_up(attacks, threats)
+
+
+@pytest.mark.parametrize(
+    "geometry", [(1, 1, "valid"), (3, 1, "same"), (4, 1, "same"), (3, 2, "valid")]
+)
+def test_a_frozen_model_has_tensorflows_own_gradient(geometry):
+    layers = [keras.layers.Conv2D(6, *geometry), keras.layers.Flatten(), keras.layers.Dense(4)]
+    model = randomise(keras.Sequential([keras.Input((9, 11, 3)), *layers]))
+    image = to_unit_range(random_frames(1, 9, 11)[0])
+    ours, theirs = (Victim(each).probe(image, 1).gradient for each in (frozen(model), model))
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_threads_that_start_together_can_trace_one_shared_function():
+    shared, barrier = tf.function(tiny_classifier()), threading.Barrier(4)
+    victim, image = Victim(shared), to_unit_range(random_frames(1, 20, 24)[0])
+
+    def probe(_):
+        barrier.wait()
+        return victim.probe(image, 0).loss
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(probe, range(4)))) == 1

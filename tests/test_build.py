@@ -23,7 +23,6 @@ from edgedefense.errors import InputError
 from edgedefense.files import sha256_of
 from edgedefense.hub import classifier_weights_path
 from edgedefense.networks.edsr import edsr
-from edgedefense.target import Region, load_target
 from edgedefense.toolchain.generated_source import c_string
 
 MIB = 1 << 20
@@ -64,7 +63,7 @@ def test_the_elf_lies_in_the_fvps_memories(paper_build):
     assert report["flash_bytes"] == pytest.approx(totals[False], abs=64)
 
 
-def test_building_twice_gives_the_same_bytes_even_offline(paper_build, tmp_path):
+def test_building_twice_gives_the_same_bytes_even_offline(fast_build, tmp_path):
     weights = classifier_weights_path("mobilenet-v2")
     elsewhere = {"EDGEDEFENSE_CACHE": str(tmp_path / "cache"), "HF_HOME": str(tmp_path / "hub")}
     environment = {**os.environ, **elsewhere, "HF_HUB_OFFLINE": "1"}
@@ -76,7 +75,7 @@ def test_building_twice_gives_the_same_bytes_even_offline(paper_build, tmp_path)
         "build", "-o", tmp_path / "again", "--classifier-weights", weights, env=environment
     )
     assert (again.returncode, again.stderr) == (0, "")
-    assert contents(tmp_path / "again") == contents(paper_build.folder)
+    assert contents(tmp_path / "again") == contents(fast_build.folder)
 
 
 def test_the_manifest_describes_the_build(paper_build):
@@ -89,26 +88,25 @@ def test_the_manifest_describes_the_build(paper_build):
     assert len(manifest["files"]) + 1 == len(contents(paper_build.folder))
 
 
-def test_a_pipeline_that_does_not_fit_fails_but_is_reported(qemu, copy, monkeypatch):
-    small = load_target("u55")
-    small.memory.update(sram=Region(0x3100_0000, MIB // 4), flash=Region(0x7000_0000, MIB))
-    monkeypatch.setattr("edgedefense.api.building.load_target", lambda name: small)
-    before = contents(copy)
-    result = cli("build", "--defense", "none", "-o", copy)
-    assert_refused(result, "NPU SRAM but has 262,144", "flash but has 1,048,576", exit_code=1)
+def test_a_pipeline_that_does_not_fit_fails_but_is_reported(qemu, own, copy, tmp_path):
+    (small := tmp_path / "small.toml").write_text("[memory]\nsram.size = 4096\nflash.size = 4096")
+    before, options = contents(copy), ["--defense", "none", "--target", small, *own.options]
+    result = cli("build", *options, "-o", copy)
+    assert_refused(result, "NPU SRAM but has 4,096", "flash but has 4,096", exit_code=1)
     assert contents(copy) == before
 
-    (report,) = cli_json("report-latency", "--defense", "none")["builds"]
+    (report,) = cli_json("report-latency", *options)["builds"]
     assert not report["fits"]
     assert f"needs {report['sram_bytes']:,} bytes" in result.stderr
     assert report["frame_ms"] > report["npu_ms"] > 0
-    assert "DOES NOT FIT" in cli("report-latency", "--defense", "none").stdout
+    assert "DOES NOT FIT" in cli("report-latency", *options).stdout
 
 
 def test_an_operator_on_the_cpu_fails_the_build_but_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr("edgedefense.api.build_steps.load_front", lambda defense: edsr(8, 1))
+    monkeypatch.setattr("edgedefense.api.build_steps.front_of", lambda defense: edsr(8, 1))
     monkeypatch.setattr("edgedefense.api.build_steps.load_classifier", lambda *_: tiny_classifier())
     (defense := tmp_path / "small-edsr.toml").write_text('[network]\nname = "nearest"')
+    monkeypatch.setenv("EDGEDEFENSE_CACHE", str(tmp_path / "cache"))  # the stand-ins stay here
     result = cli("build", "--defense", defense, "-o", tmp_path / "out")
     assert_refused(
         result, "sr_upsample_shuffle (DEPTH_TO_SPACE)", "Unsupported opType", exit_code=1
@@ -154,11 +152,17 @@ def test_a_folder_that_is_not_a_build_is_never_replaced(tmp_path):
     ("arguments", "cure"),
     [
         (["--target", "u85"], "choose from u55"),
-        (["--defense", "magic"], "none, paper"),
+        (["--defense", "magic"], "fast, none, paper"),
         (["--defense", "paper:esrgan"], "sesr-m2"),
         (["--defense", "paper:edsr"], "edgedefense train edsr"),
         (["--defense", "absent.toml"], "No such file"),
         (["--classifier", "vgg"], "mobilenet-v2"),
+        (["--sram", "lots"], "such as 768K"),
+        (["--sram", "768"], "such as 768K"),
+        (["--sram", "4M"], "--target FILE.toml"),
+        (["--frame-size", "4000x3000"], "16 to 1,023"),
+        (["--frame-size", "vga"], "320x240"),
+        (["--labels", "names.txt"], "--classifier FILE"),
         (["--calibration", "absent"], "not a folder"),
     ],
 )
@@ -181,11 +185,9 @@ def test_a_changed_build_is_refused(copy):
             open_build(copy)
 
 
-def test_any_bytes_survive_as_a_c_literal(tmp_path):
+def test_any_bytes_survive_as_a_c_literal(gcc, tmp_path):
     content = bytes(range(256)) + '??/ */ "%s" \\ é\x01234'.encode()
     source = f"#include <stdio.h>\nchar s[] = {c_string(content)};\n"
     (tmp_path / "a.c").write_text(source + "int main(void) { fwrite(s, 1, sizeof s - 1, stdout); }")
-    if not shutil.which("cc"):
-        pytest.skip("needs a native C compiler")
-    subprocess.run(["cc", "-std=c11", "a.c"], cwd=tmp_path, check=True, timeout=60)
+    subprocess.run([gcc, "-std=c11", "a.c"], cwd=tmp_path, check=True, timeout=60)
     assert subprocess.check_output([tmp_path / "a.out"], timeout=10) == content

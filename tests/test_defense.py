@@ -7,8 +7,8 @@ from edgedefense.defense import Defense, load_defense
 from edgedefense.errors import InputError
 from edgedefense.filters import jpeg_round_trip, wavelet_denoise
 from edgedefense.images import to_unit_range
-from edgedefense.networks.pipeline import FloatDefense
-from edgedefense.networks.super_resolution import load_sr
+from edgedefense.networks.float_defense import FloatDefense
+from edgedefense.networks.fronts import load_front
 
 PAPER = Defense("paper", 75, 0.04, "sesr-m2")
 CLEAN = 'version = 1\n[jpeg]\nquality = 75\n[wavelet]\nsigma = 0.04\n[network]\nname = "sesr-m2"\n'
@@ -65,5 +65,5 @@ def test_a_mistake_is_named(tmp_path, text, message):
 
 def test_the_float_defense_is_its_stages_in_order(coffee):
     filtered = to_unit_range(wavelet_denoise(jpeg_round_trip(coffee, 75), 0.04))
-    expected = load_sr("sesr-m2")(filtered[None])
+    expected = load_front("sesr-m2")(filtered[None])
     np.testing.assert_allclose(FloatDefense(PAPER)(coffee), expected, atol=1e-4)

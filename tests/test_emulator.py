@@ -6,17 +6,26 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from support import emulated, random_frames, randomise, tflite_micro, tiny_classifier
+from support import (
+    emulated,
+    hub_classifier,
+    random_frames,
+    randomise,
+    tflite_micro,
+    tiny_classifier,
+)
 
 from edgedefense.api.building import cached_build
 from edgedefense.build_folder import INT8_MODEL, VELA_MODEL
-from edgedefense.networks.super_resolution import load_sr
+from edgedefense.defense import load_defense
+from edgedefense.networks.fronts import load_front
+from edgedefense.progress import no_progress
 from edgedefense.simulators.direct import to_int8
 from edgedefense.simulators.ethos_u55.commands import EmulatorError, parse_stream, stream_of
 from edgedefense.simulators.ethos_u55.program import CommandStream
 from edgedefense.target import load_target
-from edgedefense.toolchain.lowering import lower
-from edgedefense.toolchain.quantization import quantize, to_float_tflite
+from edgedefense.toolchain.lowering import lower, to_float_tflite
+from edgedefense.toolchain.quantization import quantize
 from edgedefense.toolchain.strips import cut_into_strips
 from edgedefense.toolchain.vela import compile_for_npu, extract_program
 
@@ -72,12 +81,42 @@ def random_graph(random):
 def test_random_graphs_equal_tflite_micro(seed):
     model = random_graph(np.random.default_rng(seed))
     frames = random_frames(2, *model.input.shape[1:3], seed)
-    assert_exact(quantize(to_float_tflite(model), frames), frames, macs=32 << seed % 4)
+    assert_exact(
+        quantize(to_float_tflite([model], frames.shape[1:3]), frames), frames, macs=32 << seed % 4
+    )
 
 
-@pytest.mark.parametrize("defense", ["none", "paper", "paper:fsrcnn"])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda: layers.Conv2D(20, (5, 3), padding="same", dilation_rate=2),
+        lambda: layers.DepthwiseConv2D(5, padding="same", dilation_rate=2),
+        lambda: layers.Conv2DTranspose(5, 3, 2, "same"),
+        lambda: layers.UpSampling2D(),
+        lambda: layers.SeparableConv2D(7, 3),
+        lambda: layers.Activation("hard_swish"),
+        lambda: layers.Activation("swish"),
+        lambda: layers.LeakyReLU(0.2),
+        lambda: layers.GlobalMaxPooling2D(),
+    ],
+)
+def test_layers_that_users_bring_equal_tflite_micro(layer):
+    model = randomise(keras.Sequential([keras.Input((19, 22, 3)), layers.Conv2D(12, 3), layer()]))
+    frames = random_frames(2, 19, 22)
+    assert_exact(quantize(to_float_tflite([model], (19, 22)), frames), frames)
+
+
+@pytest.mark.parametrize("network", ["fast", "sesr-m2"])
+def test_a_shuffle_that_cannot_fold_runs_on_the_npu(network, coffee):
+    frames = coffee[None, 100:136, 100:142]
+    lowered = lower(load_front(network), tiny_classifier(strides=1), frames.shape[1:3])
+    assert_exact(quantize(lowered, frames), frames)
+
+
+@pytest.mark.parametrize("defense", ["none", "paper", "paper:fsrcnn", "resize", "fast"])
 def test_shipped_defenses_equal_tflite_micro(defense, coffee):
-    build, values = cached_build(defense=defense), to_int8(coffee)
+    build = cached_build(U55, load_defense(defense), hub_classifier(), None, None, no_progress)
+    values = to_int8(coffee)
     expected = tflite_micro(build.file(INT8_MODEL).read_bytes(), values)
     np.testing.assert_array_equal(emulated(build.file(VELA_MODEL).read_bytes(), values), expected)
 
@@ -86,14 +125,14 @@ def test_shipped_defenses_equal_tflite_micro(defense, coffee):
 def test_every_other_network_compiles_in_strips_and_equals_tflite_micro(network, coffee):
     classifier, frames = tiny_classifier(), coffee[None, :90, :70]
     features = keras.Model(classifier.input, classifier.get_layer("mix").output)
-    whole = quantize(to_float_tflite(lower(load_sr(network), features, (90, 70))), frames)
+    whole = quantize(lower(load_front(network), features, (90, 70)), frames)
     assert_exact(cut_into_strips(whole, "shrink", 3), frames)
 
 
 @pytest.fixture(scope="module")
 def small_program():
-    model = lower(load_sr("sesr-m2"), tiny_classifier(), (16, 16))
-    int8_tflite = quantize(to_float_tflite(model), random_frames(1, 16, 16))
+    model = lower(load_front("sesr-m2"), tiny_classifier(), (16, 16))
+    int8_tflite = quantize(model, random_frames(1, 16, 16))
     return extract_program(compile_for_npu(int8_tflite, U55).tflite)
 
 
@@ -102,8 +141,8 @@ def small_program():
     [
         (0x0000_0004, "command 0x00000004"),
         (0x0001_0123, "command 0x00010123"),
-        (0x0008_0122, "KERNEL_STRIDE = 0x8"),
-        (0x0001_0107, "IFM_UPSCALE"),
+        (0x0020_0122, "KERNEL_STRIDE = 0x20"),
+        (0x0003_0107, "IFM_UPSCALE"),
         (0x0003_0125, "ACTIVATION = 0x3"),
         (0x4001_0114, "rounding mode 1"),
         (0x0005_0105, "16-bit input"),

@@ -3,18 +3,20 @@ import shutil
 
 import numpy as np
 import pytest
-from support import COFFEE, assert_refused, cli, cli_json, shared_data
+from support import COFFEE, assert_refused, cli, cli_json, hub_classifier, shared_data
 
 from edgedefense import api
+from edgedefense.attacks import sign_ascent
+from edgedefense.cache import Cache
 from edgedefense.datasets import open_dataset
 from edgedefense.defense import load_defense
 from edgedefense.errors import InputError
-from edgedefense.evaluation import threats
-from edgedefense.evaluation.cache import Cache
-from edgedefense.evaluation.pipelines import Classifier, Int8Pipeline
+from edgedefense.evaluation import scoring
+from edgedefense.evaluation.engines import logits_of
+from edgedefense.evaluation.pipelines import int8_pipeline
 from edgedefense.images import read_image, to_pixels
 from edgedefense.intervals import wilson_interval
-from edgedefense.networks.pipeline import FloatDefense
+from edgedefense.networks.float_defense import FloatDefense
 from edgedefense.parallel import in_parallel
 from edgedefense.sample_photos import CALIBRATION_PHOTOS, sample_frames
 
@@ -38,9 +40,9 @@ def test_gray_box_attacks_break_the_bare_classifier_but_not_the_defense(gate_dat
     scores = accuracy_of(result)
     assert scores["none", "gray-box", "none"] == 100
     assert scores["none", "gray-box", "pgd"] == scores["none", "gray-box", "apgd"] == 0
-    assert scores["paper", "gray-box", "pgd"] > 0
-    each = [scores["paper", "gray-box", name] for name in ("fgsm", "pgd", "apgd", "di2fgsm")]
-    assert scores["paper", "gray-box", "worst-case"] <= min(each)
+    assert scores["fast", "gray-box", "pgd"] > 0
+    each = [scores["fast", "gray-box", name] for name in ("fgsm", "pgd", "apgd", "di2fgsm")]
+    assert scores["fast", "gray-box", "worst-case"] <= min(each)
     for row in result["results"]:
         assert (row["images"], row["precision"]) == (6, "float")
         assert row["ci95"][0] <= row["accuracy"] <= row["ci95"][1]
@@ -50,13 +52,16 @@ def test_gray_box_attacks_break_the_bare_classifier_but_not_the_defense(gate_dat
         assert phrase in text
 
 
-def test_an_attacker_who_knows_the_defense_wins_also_in_int8(gate_data, paper_build):
+@pytest.mark.parametrize("defense", ["paper", "fast"])
+def test_an_attacker_who_knows_the_defense_wins_also_in_int8(gate_data, defense, request):
     settings = {"attacks": ["pgd"], "threats": ["adaptive", "known-size"], "limit": 4}
-    result = api.evaluate(gate_data, build=paper_build.folder, **settings)
+    result = api.evaluate(
+        gate_data, build=request.getfixturevalue(f"{defense}_build").folder, **settings
+    )
     assert {row["precision"] for row in result["results"]} == {"int8"}
     scores = accuracy_of(result)
-    assert scores["paper", "adaptive", "none"] > scores["paper", "adaptive", "pgd"] == 0
-    assert scores["paper", "known-size", "pgd"] < scores["paper", "known-size", "none"]
+    assert scores[defense, "adaptive", "none"] > scores[defense, "adaptive", "pgd"] == 0
+    assert scores[defense, "known-size", "pgd"] < scores[defense, "known-size", "none"]
 
 
 def test_black_box_queries_the_deployed_pipeline(gate_data, none_build):
@@ -78,17 +83,18 @@ def test_eps_0_changes_nothing(gate_data):
 def test_the_worst_case_is_taken_image_by_image(gate_data, monkeypatch, empty_cache):
     first = read_image(open_dataset(gate_data).samples[0].path)
 
-    def each_attack_breaks_one_photo(self, pipeline, threat, name, frame, label):
-        return frame * 0 if (frame == first).all() == (name == "fgsm") else frame
+    def each_attack_breaks_one_photo(pipeline, threat, name, settings, frame, label):
+        breaks = name != "none" and (frame == first).all() == (name == "fgsm")
+        return frame * 0 if breaks else frame
 
-    monkeypatch.setattr(threats.Attacker, "attack", each_attack_breaks_one_photo)
+    monkeypatch.setattr(scoring, "attacked", each_attack_breaks_one_photo)
     result = api.evaluate(gate_data, defenses=["none"], attacks=["fgsm", "pgd"], limit=2)
     assert [row["accuracy"] for row in result["results"]] == [100, 50, 50, 0]
 
 
 def test_attacks_are_made_once_and_an_interrupted_run_resumes(gate_data, empty_cache, monkeypatch):
-    made, ascend = [], threats.ascend
-    monkeypatch.setattr(threats, "ascend", lambda *a, **k: made.append(1) or ascend(*a, **k))
+    made, ascend = [], sign_ascent.ascend
+    monkeypatch.setattr(sign_ascent, "ascend", lambda *a, **k: made.append(1) or ascend(*a, **k))
     settings = {"attacks": ["fgsm"], "limit": 8}
 
     def interrupt(task, done, total):
@@ -106,7 +112,7 @@ def test_attacks_are_made_once_and_an_interrupted_run_resumes(gate_data, empty_c
     "damage", [lambda b: b[:-1], lambda b: b"", lambda b: b[:9] + b"x" + b[10:]]
 )
 def test_a_damaged_cache_entry_is_computed_again(empty_cache, damage):
-    cache = Cache()
+    cache = Cache("evaluation")
     assert cache.get("key", lambda: b"first") == cache.get("key", lambda: b"second") == b"first"
     (entry,) = empty_cache.glob("*/*")
     entry.write_bytes(damage(entry.read_bytes()))
@@ -123,7 +129,7 @@ def test_saved_attacks_keep_their_strength(gate_data, tmp_path):
     direct = accuracy_of(cli_json("evaluate", "--data", gate_data, *common))
     stored = accuracy_of(cli_json("evaluate", "--data", folder, "--attack", "none"))
     assert stored == {
-        (d, "gray-box", "none"): direct[d, "gray-box", "pgd"] for d in ("none", "paper")
+        (d, "gray-box", "none"): direct[d, "gray-box", "pgd"] for d in ("none", "fast")
     }
 
     assert_refused(cli("attack", "--data", gate_data, "-o", folder), "is not empty")
@@ -136,7 +142,7 @@ def test_defend_writes_what_the_classifier_sees(tmp_path, coffee):
     result = cli_json("defend", COFFEE, COFFEE, "-o", tmp_path / "out")
     first, second = (image["defended"] for image in result["images"])
     assert (first, second) == (str(tmp_path / "out/coffee.png"), str(tmp_path / "out/coffee-2.png"))
-    expected = to_pixels(FloatDefense(load_defense("paper"))(coffee)[0].numpy())
+    expected = to_pixels(FloatDefense(load_defense("fast"))(coffee)[0].numpy())
     assert (read_image(tmp_path / "out/coffee-2.png") == expected).all()
     assert_refused(cli("defend", COFFEE, __file__, "-o", tmp_path / "failed"), "not an image")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
@@ -177,23 +183,23 @@ def test_calibration_images_are_never_scored(none_build, tmp_path):
 
 def test_the_exact_engine_is_the_firmware_and_the_quick_one_is_near(none_build, coffee):
     (image,) = api.run(none_build.folder, [COFFEE], on="host")["images"]
-    classifier, logits = Classifier("mobilenet-v2"), none_build.manifest["logits"]
+    classifier, logits = hub_classifier(), none_build.manifest["logits"]
     exact, quick = (
-        Int8Pipeline(classifier, none_build, e).logits(coffee) for e in ("exact", "quick")
+        logits_of(int8_pipeline(classifier, none_build, e))(coffee) for e in ("exact", "quick")
     )
     assert np.rint(exact / logits["scale"] + logits["zero_point"]).tolist() == image["logits"]
     assert quick.argmax() == exact.argmax()
     assert np.abs(quick - exact).mean() < 0.1
 
 
-@pytest.mark.parametrize("defense", ["none", "paper"])
-def test_int8_is_within_3_points_of_float(defense, request):
+@pytest.mark.parametrize(("defense", "points"), [("none", 3), ("paper", 3), ("fast", 2)])
+def test_int8_is_near_float(defense, points, request):
     build = request.getfixturevalue(f"{defense}_build").folder
     result = api.evaluate(
         shared_data("eval"), defenses=[defense], build=build, attacks=["none"], all_images=True
     )
     in_float, in_int8 = (row["accuracy"] for row in result["results"])
-    assert abs(in_float - in_int8) <= 3
+    assert abs(in_float - in_int8) <= points
 
 
 def test_wilson_intervals():

@@ -3,7 +3,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from gate_images import BASELINE, SETTINGS
+from gate_images import BASELINES, SETTINGS
 from PIL import Image
 from support import assert_refused, cli
 
@@ -12,6 +12,7 @@ from edgedefense.datasets import open_dataset
 from edgedefense.locations import MODELS, PACKAGE
 from edgedefense.weights_file import load_weights, save_weights
 
+BASELINE = BASELINES["fast"]
 OPTIONS = ["--attack", "fgsm", "--attack", "pgd", "--steps", SETTINGS["steps"]]
 
 
@@ -28,22 +29,24 @@ def edited(folder, part, change):
     return folder / "baseline.json"
 
 
-def test_the_project_passes_its_own_gate(qemu, gate_data, paper_build):
-    result = gate(gate_data, paper_build.folder)
+@pytest.mark.parametrize("defense", BASELINES)
+def test_the_project_passes_its_own_gate(qemu, gate_data, defense, request):
+    build = request.getfixturevalue(f"{defense}_build")
+    result = gate(gate_data, build.folder, baseline=BASELINES[defense])
     assert result.exit_code == 0, result.stderr
     assert "Nothing has regressed" in result.stdout
 
 
-def test_damaged_sr_weights_fail_the_gate(qemu, gate_data, tmp_path):
-    weights = load_weights(MODELS / "sesr-m2.safetensors", "sesr-m2")
-    mirrored = {"sr_last/0": weights.arrays["sr_last/0"][::-1].copy()}
+def test_damaged_weights_fail_the_gate(qemu, gate_data, tmp_path):
+    weights = load_weights(MODELS / "fast.safetensors")
+    mirrored = {"sr_last/0": weights.arrays["sr_last/0"][:, :, ::-1].copy()}
     save_weights(tmp_path / "damaged", replace(weights, arrays=weights.arrays | mirrored))
-    paper = (PACKAGE / "defenses" / "paper.toml").read_text()
-    (tmp_path / "paper.toml").write_text(f'{paper}weights = "damaged"\n')
-    api.build(tmp_path / "build", defense=tmp_path / "paper.toml")
+    fast = (PACKAGE / "defenses" / "fast.toml").read_text()
+    (tmp_path / "fast.toml").write_text(f'{fast}weights = "damaged"\n')
+    api.build(tmp_path / "build", defense=tmp_path / "fast.toml")
     result = gate(gate_data, tmp_path / "build")
     assert result.exit_code == 1
-    assert "accuracy of mobilenet-v2 / paper / int8 / gray-box / " in result.stderr
+    assert "accuracy of mobilenet-v2 / fast / int8 / gray-box / " in result.stderr
 
 
 def test_damaged_quantization_fails_the_gate(qemu, gate_data, tmp_path):
@@ -56,11 +59,11 @@ def test_damaged_quantization_fails_the_gate(qemu, gate_data, tmp_path):
 
 
 def test_an_unchanged_build_passes_ten_times_with_no_tolerance(
-    gate_data, paper_build, tmp_path, empty_cache
+    gate_data, fast_build, tmp_path, empty_cache
 ):
     few = shutil.copytree(gate_data, tmp_path / "few")
     (few / "labels.csv").write_text("".join((few / "labels.csv").read_text().splitlines(True)[:4]))
-    settings, baseline = {"build": paper_build.folder, **SETTINGS}, tmp_path / "baseline.json"
+    settings, baseline = {"build": fast_build.folder, **SETTINGS}, tmp_path / "baseline.json"
     first = api.evaluate(few, save_baseline=baseline, **settings)
     stored = json.loads(baseline.read_text())
     baseline.write_text(json.dumps(stored | {"tolerances": dict.fromkeys(stored["tolerances"], 0)}))
@@ -72,21 +75,21 @@ def test_an_unchanged_build_passes_ten_times_with_no_tolerance(
 
 
 @pytest.mark.parametrize("cost", ["npu_ms", "frame_ms", "sram_bytes"])
-def test_latency_and_sram_are_gated(qemu, gate_data, paper_build, tmp_path, cost):
+def test_latency_and_sram_are_gated(qemu, gate_data, fast_build, tmp_path, cost):
     before = json.loads(BASELINE.read_text())["costs"][cost] * 0.95
     baseline = edited(tmp_path, "costs", {cost: before})
     text = baseline.read_text()
-    result = gate(gate_data, paper_build.folder, "--save-baseline", baseline, baseline=baseline)
+    result = gate(gate_data, fast_build.folder, "--save-baseline", baseline, baseline=baseline)
     assert result.exit_code == 1
     assert f"{cost}: {before:,} -> " in result.stderr
     assert baseline.read_text() == text
 
 
-def test_other_settings_or_data_are_refused(qemu, gate_data, paper_build, tmp_path):
-    assert_refused(gate(gate_data, paper_build.folder, "--eps", "4/255"), "eps was 8/255, is 4/255")
+def test_other_settings_or_data_are_refused(qemu, gate_data, fast_build, tmp_path):
+    assert_refused(gate(gate_data, fast_build.folder, "--eps", "4/255"), "eps was 8/255, is 4/255")
     other = shutil.copytree(gate_data, tmp_path / "other")
     shutil.copy(*(sample.path for sample in open_dataset(other).samples[:2]))
-    assert_refused(gate(other, paper_build.folder), "other data")
+    assert_refused(gate(other, fast_build.folder), "other data")
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,12 @@ def test_stages_add_up_to_the_frame(qemu, paper_build):
     )
     cpu_ms = report["cpu_instructions"] * 1.5 / 500_000
     assert report["frame_ms"] == pytest.approx(report["npu_ms"] + cpu_ms, abs=0.001)
-    assert report["fps"] == pytest.approx(1000 / report["frame_ms"], abs=0.001)
-    # Load, flip, store and loop for every 16 bytes: this checks the scale of QEMU's counter.
-    assert stages["input"]["cpu_instructions"] == pytest.approx(299 * 299 * 3 / 16 * 4, rel=0.01)
+    hidden_ms = stages["jpeg"]["ms"] + stages["wavelet"]["ms"]
+    assert report["fps"] == pytest.approx(1000 / (report["frame_ms"] - hidden_ms), abs=0.001)
+    assert report["fps"] >= 12.5
+    assert report["cpu_instructions"] < 8_000_000
+    # Load, flip and store four times, and loop, for 64 bytes: this checks QEMU's counter's scale.
+    assert stages["input"]["cpu_instructions"] == pytest.approx(299 * 299 * 3 / 64 * 13, rel=0.01)
     times = [layer["npu_ms"] for layer in report["layers"]]
     assert times == sorted(times, reverse=True)
     assert sum(times) == pytest.approx(report["npu_ms"], abs=0.01)
@@ -39,6 +42,7 @@ def test_shipped_defenses_are_compared(qemu):
     reports = {report["defense"]: report for report in cli_json("report-latency")["builds"]}
     none, paper, fsrcnn = reports["none"], reports["paper"], reports["paper:fsrcnn"]
     assert none["frame_ms"] < paper["frame_ms"] < fsrcnn["frame_ms"]
+    assert reports["resize"]["frame_ms"] < reports["fast"]["frame_ms"] < none["frame_ms"]
     assert fsrcnn["cpu_operators"] == 0
     assert all(report["fits"] for report in reports.values())
     text = cli("report-latency", "--layers").stdout

@@ -5,13 +5,13 @@ from keras import layers
 from support import random_frames, randomise, tflite_micro, tiny_classifier
 
 from edgedefense.images import to_unit_range
-from edgedefense.networks.super_resolution import load_sr, untrained_sr
+from edgedefense.networks.fronts import load_front, untrained_front
 from edgedefense.simulators.direct import to_int8
 from edgedefense.toolchain import quantization
-from edgedefense.toolchain.lowering import lower
-from edgedefense.toolchain.quantization import interpreter_for, quantize, to_float_tflite
+from edgedefense.toolchain.lowering import lower, to_float_tflite
+from edgedefense.toolchain.quantization import interpreter_for, quantize
 from edgedefense.toolchain.strips import cut_into_strips
-from edgedefense.toolchain.tflite_graph import Graph
+from edgedefense.toolchain.tflite_graph import Code, Graph
 
 
 def litert(flatbuffer, values):
@@ -28,22 +28,24 @@ def up_to(classifier, layer):
     return keras.Model(classifier.input, classifier.get_layer(layer).output)
 
 
-@pytest.mark.parametrize(("kernel", "padding"), [(3, 1), (3, 0), (7, 3), (5, 2), (4, 1)])
-@pytest.mark.parametrize("network", [None, "sesr-m2", "fsrcnn"])
-def test_the_folded_graph_equals_the_plain_one(network, kernel, padding):
-    front = network and randomise(untrained_sr(network))
-    features = up_to(tiny_classifier(kernel, padding), "mix")
+@pytest.mark.parametrize("stem", [(3, 1), (3, 0), (7, 3), (5, 2), (4, 1), (3, 1, 1)])
+@pytest.mark.parametrize("network", [None, "sesr-m2", "fsrcnn", "fast"])
+def test_the_folded_graph_equals_the_plain_one(network, stem):
+    front = network and randomise(untrained_front(network))
+    features = up_to(tiny_classifier(*stem), "mix")
     image = to_unit_range(random_frames(1, 13, 18))
     expected = features(front(image) if front else image)
-    np.testing.assert_allclose(lower(front, features, (13, 18))(image), expected, atol=1e-4)
+    lowered = lower(front, features, (13, 18))
+    np.testing.assert_allclose(litert(lowered, image[0]), expected, atol=1e-4)
+    assert Code.DEPTH_TO_SPACE not in map(Graph(lowered).code, Graph(lowered).operators)
 
 
 @pytest.mark.parametrize("network", ["sesr-m2", "fsrcnn", "bicubic"])
 def test_strips_change_nothing_in_float_or_in_int8(network):
-    front, features = load_sr(network), up_to(tiny_classifier(), "mix")
+    front, features = load_front(network), up_to(tiny_classifier(), "mix")
     frames = random_frames(2, 37, 21)
     image = to_unit_range(frames[0])
-    in_float = to_float_tflite(lower(front, features, (37, 21)))
+    in_float = lower(front, features, (37, 21))
     in_int8 = quantize(in_float, frames)
     plain, whole = features(front(image[None])), tflite_micro(in_int8, to_int8(frames[0]))
     for layer, count in [("normalise", 2), ("normalise", 9), ("stem", 5), ("shrink", 4)]:
@@ -54,15 +56,15 @@ def test_strips_change_nothing_in_float_or_in_int8(network):
 
 
 def test_the_real_pipeline_folded_and_striped_equals_the_plain_one(mobilenet, coffee):
-    front, image = load_sr("sesr-m2"), to_unit_range(coffee)
-    in_float = to_float_tflite(lower(front, mobilenet, (299, 299)))
+    front, image = load_front("sesr-m2"), to_unit_range(coffee)
+    in_float = lower(front, mobilenet, (299, 299))
     striped = litert(cut_into_strips(in_float, "blocks_1_0_conv_pwl", 5), image)
     np.testing.assert_allclose(striped, mobilenet(front(image[None])), atol=1e-3)
 
 
 def test_images_are_plain_bytes_even_if_calibration_was_dim():
-    model = lower(load_sr("sesr-m2"), tiny_classifier(), (16, 16))
-    graph = Graph(quantize(to_float_tflite(model), random_frames(2, 16, 16) // 4 + 60))
+    model = lower(load_front("sesr-m2"), tiny_classifier(), (16, 16))
+    graph = Graph(quantize(model, random_frames(2, 16, 16) // 4 + 60))
     images = [each for each in graph.tensors if each.name in (b"frame", b"sr_add_frame")]
     assert [(t.quantization.scale[0] * 255, t.quantization.zeroPoint[0]) for t in images] == [
         (pytest.approx(1), -128)
@@ -77,7 +79,7 @@ def test_careful_rounding_beats_nearest_rounding(coffee, monkeypatch):
     kernel, bias = edges.get_weights()
     edges.set_weights([kernel - kernel.mean(axis=(0, 1)), bias * 0])
     *crops, unseen = (coffee[n * 30 :, n * 30 :][:64, :64] for n in range(7))
-    in_float, expected = to_float_tflite(model), model(to_unit_range(unseen)[None])
+    in_float, expected = to_float_tflite([model], (64, 64)), model(to_unit_range(unseen)[None])
 
     def error():
         return np.abs(litert(quantize(in_float, crops), to_int8(unseen)) - expected).mean()
@@ -85,3 +87,24 @@ def test_careful_rounding_beats_nearest_rounding(coffee, monkeypatch):
     careful = error()
     monkeypatch.setattr(quantization.LayerInputs, "round_into", lambda *arguments: None)
     assert careful < 0.7 * error()
+
+
+@pytest.mark.parametrize("levels", [np.arange(-7, 8), np.array([-127, -50, 0, 31, 98])])
+def test_weights_that_lie_on_a_grid_keep_it(levels):
+    random, layer = np.random.default_rng(0), layers.Conv2D(6, 5)
+    model = keras.Sequential([keras.Input((12, 12, 3)), layer])
+    chosen = random.choice(levels, (5, 5, 3, 6))
+    layer.set_weights([chosen * random.uniform(0.001, 0.01, 6), random.normal(size=6)])
+    frames = random_frames(3, 12, 12)
+    graph = Graph(in_int8 := quantize(to_float_tflite([model], (12, 12)), frames))
+    stored = np.frombuffer(graph.data(graph.operators[0].inputs[1]), np.int8)
+    assert (stored == chosen.transpose(3, 0, 1, 2).ravel()).all()
+    expected = model(to_unit_range(frames[:1])).numpy()
+    error = np.abs(litert(in_int8, to_int8(frames[0])) - expected)
+    assert np.median(error) < np.ptp(expected) / 200
+
+
+def test_a_graphs_bytes_do_not_depend_on_what_was_converted_before():
+    first, second = (lower(load_front("sesr-m2"), tiny_classifier(), (16, 16)) for _ in range(2))
+    frames = random_frames(1, 16, 16)
+    assert quantize(first, frames) == quantize(second, frames)

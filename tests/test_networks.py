@@ -3,16 +3,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from support import randomise, shared_data
+from support import hub_classifier, randomise, shared_data
 
 from edgedefense.catalog import CLASSIFIERS
 from edgedefense.class_names import imagenet_classes
 from edgedefense.errors import InputError
 from edgedefense.images import read_image, to_pixels, to_unit_range
 from edgedefense.networks.classifiers import load_classifier
+from edgedefense.networks.fronts import load_front, untrained_front
 from edgedefense.networks.fsrcnn import PackedTransposedConvolution
 from edgedefense.networks.sesr import CollapsibleBlock, collapse, expand
-from edgedefense.networks.super_resolution import load_sr, untrained_sr
 
 IMAGE = np.random.default_rng(0).random((2, 11, 14, 3), np.float32)
 
@@ -34,7 +34,7 @@ def expanded_sesr(model, image):
 
 @pytest.mark.parametrize("name", ["sesr-m2", "sesr-m3", "sesr-m5", "sesr-xl"])
 def test_expanded_sesr_equals_collapsed_with_biases_and_borders(name):
-    trained, deployed = randomise(untrained_sr(name, expanded=True)), untrained_sr(name)
+    trained, deployed = randomise(untrained_front(name, expanded=True)), untrained_front(name)
     collapse(trained, deployed)
     expected = expanded_sesr(trained, IMAGE)
     assert ((expected > 0) & (expected < 1)).sum() > 20
@@ -43,7 +43,7 @@ def test_expanded_sesr_equals_collapsed_with_biases_and_borders(name):
 
 
 def test_shipped_weights_expand_to_be_trained_further():
-    shipped, trained = load_sr("sesr-m2"), untrained_sr("sesr-m2", expanded=True)
+    shipped, trained = load_front("sesr-m2"), untrained_front("sesr-m2", expanded=True)
     expand(shipped, trained)
     np.testing.assert_allclose(expanded_sesr(trained, IMAGE), shipped(IMAGE), atol=1e-4)
 
@@ -61,7 +61,7 @@ def test_fsrcnn_ends_in_a_true_transposed_convolution():
 @pytest.mark.parametrize("name", ["nearest", "bicubic"])
 def test_interpolations_match_pillow(name, coffee):
     expected = Image.fromarray(coffee).resize((598, 598), Image.Resampling[name.upper()])
-    ours = to_pixels(load_sr(name)(to_unit_range(coffee)[None])[0].numpy())
+    ours = to_pixels(load_front(name)(to_unit_range(coffee)[None])[0].numpy())
     difference = np.abs(ours.astype(int) - expected)
     assert difference.mean() < 0.2
     assert np.percentile(difference[[0, -1]], 99) <= 1
@@ -71,7 +71,7 @@ def test_interpolations_match_pillow(name, coffee):
 def test_classifier_matches_timm(name):
     reference = np.load(shared_data("timm-reference.npz"))
     images = [read_image(shared_data("eval") / file) for file in reference["filenames"]]
-    logits = load_classifier(name)(to_unit_range(np.stack(images)))
+    logits = load_classifier(hub_classifier(name))(to_unit_range(np.stack(images)))
     np.testing.assert_allclose(logits, reference[name.replace("-", "_")], atol=1e-3)
 
 
@@ -82,13 +82,13 @@ def test_mobilenet_sees_espresso_at_any_size(mobilenet, coffee):
 
 
 def test_another_networks_weights_are_refused(tmp_path):
-    from edgedefense.weights_file import sr_weights_path
+    from edgedefense.weights_file import network_weights_path
 
-    fsrcnn = sr_weights_path("fsrcnn")
+    fsrcnn = network_weights_path("fsrcnn")
     with pytest.raises(InputError, match="holds weights for fsrcnn, not for sesr-m2"):
-        load_sr("sesr-m2", fsrcnn)
+        load_front("sesr-m2", fsrcnn)
     with pytest.raises(InputError, match="does not hold the weights of mobilenet-v2"):
-        load_classifier("mobilenet-v2", fsrcnn)
+        load_classifier(hub_classifier(weights=fsrcnn))
     (cut := tmp_path / "cut").write_bytes(fsrcnn.read_bytes()[:5000])
     with pytest.raises(InputError, match="damaged"):
-        load_sr("fsrcnn", cut)
+        load_front("fsrcnn", cut)

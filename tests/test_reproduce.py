@@ -4,10 +4,10 @@ import pytest
 from support import COFFEE, assert_refused, cli
 
 from edgedefense import api
-from edgedefense.catalog import CLASSIFIERS, PAPERS_ATTACKS, RECIPES
+from edgedefense.catalog import CLASSIFIERS, PAPERS_ATTACKS, SR_RECIPES
 from edgedefense.intervals import wilson_interval
 from edgedefense.networks.complexity import kernel_weights_and_macs
-from edgedefense.networks.super_resolution import load_sr, untrained_sr
+from edgedefense.networks.fronts import load_front, untrained_front
 from edgedefense.reports.claims import WITHOUT_JPEG, judge_claims
 
 
@@ -24,14 +24,14 @@ from edgedefense.reports.claims import WITHOUT_JPEG, judge_claims
     ],
 )
 def test_networks_have_their_published_sizes(name, weights, gigamacs):
-    counted = kernel_weights_and_macs(untrained_sr(name), (299, 299))
+    counted = kernel_weights_and_macs(untrained_front(name), (299, 299))
     assert counted == (weights, pytest.approx(gigamacs * 1e9, rel=0.001))
 
 
 def test_full_edsr_trains_and_loads_by_the_same_command(tmp_path, coffee):
     shutil.copy(COFFEE, tmp_path)
     api.train("edsr", tmp_path, tmp_path / "edsr.safetensors", steps=1, batch=1)
-    assert load_sr("edsr", tmp_path / "edsr.safetensors")(coffee[None, :9, :7] / 255).shape == (
+    assert load_front("edsr", tmp_path / "edsr.safetensors")(coffee[None, :9, :7] / 255).shape == (
         1,
         18,
         14,
@@ -40,7 +40,7 @@ def test_full_edsr_trains_and_loads_by_the_same_command(tmp_path, coffee):
 
 
 def figures(images, correct_of, psnr, npu_ms):
-    defenses = ["paper:nearest", WITHOUT_JPEG, *(f"paper:{name}" for name in RECIPES)]
+    defenses = ["paper:nearest", WITHOUT_JPEG, *(f"paper:{name}" for name in SR_RECIPES)]
     rows = [
         {"classifier": classifier, "defense": defense, "attack": attack, "images": images}
         | {
@@ -91,12 +91,22 @@ def test_reproduce_writes_four_tables(gate_data, tmp_path, monkeypatch):
     monkeypatch.setattr("edgedefense.api.reproducing._TIMED_SR", ("fsrcnn", "sesr-m2"))
     (one := tmp_path / "data" / "espresso").mkdir(parents=True)
     shutil.copy(COFFEE, one)
-    result = cli("reproduce", "--data", one.parent, "--quick", "-o", tmp_path / "tables.md")
+    result = cli(
+        "reproduce",
+        "--data",
+        one.parent,
+        "--quick",
+        "-o",
+        tmp_path / "tables.md",
+        "--html",
+        tmp_path / "page.html",
+    )
     assert result.exit_code == 0, result.stderr
     assert "too few images (1)" in result.stdout
     text = (tmp_path / "tables.md").read_text()
     for phrase in ("Table I:", "Table II:", "Table III:", "Table IV:", "weights are missing"):
         assert phrase in text
+    assert "too few images (1)" in (tmp_path / "page.html").read_text()
     assert text.count("| paper:edsr-base | 1 |") == len(CLASSIFIERS)
     assert_refused(
         cli("reproduce", "--data", gate_data, "-o", one / COFFEE.name), "not an earlier report"

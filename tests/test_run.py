@@ -1,25 +1,35 @@
 import json
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 from PIL import Image
 from support import COFFEE, assert_refused, cli, cli_json, random_frames, tflite_micro
 
 from edgedefense.build_folder import ELF, INT8_MODEL
-from edgedefense.errors import JobError
+from edgedefense.errors import EdgeDefenseError, JobError
 from edgedefense.simulators.direct import to_int8
 from edgedefense.simulators.ethos_u55.commands import EmulatorError
-from edgedefense.simulators.ethos_u55.device import BASEP, END_REACHED, ID, IRQ_RAISED, Npu
+from edgedefense.simulators.ethos_u55.device import (
+    BASEP,
+    END_REACHED,
+    ID,
+    IRQ_RAISED,
+    RESET,
+    RUNNING,
+    Npu,
+)
 from edgedefense.simulators.host import run_on_host
 from edgedefense.simulators.instruction_count import StubNpu
 from edgedefense.simulators.native_filters import NativeFilters
 from edgedefense.simulators.programs import FVP, QEMU
 from edgedefense.simulators.qemu import run_in_qemu
 from edgedefense.simulators.session import run_firmware
-from edgedefense.simulators.uart import FRAMES_FILE, parse_output
+from edgedefense.simulators.uart import FRAMES_FILE, parse_counters, parse_output
 
-TRANSCRIPT = "self-test passed\nframe 0\nlogits 807f05\nticks 1 2\ntop 1 a [b]%s\ntop 2 c\ndone\n"
+TRANSCRIPT = "self-test passed\nframe 0\nnpu-cycles 0 0\nlogits 807f05\nticks 1 2\ntop 1 a [b]%s\ntop 2 c\ndone\n"
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +76,12 @@ class ScriptedNpu(StubNpu):
 
     def __init__(self, build, script):
         super().__init__(build)
+        self.resets = 0
         self.script, self.offset = [None, *script], build.manifest["logits"]["arena_offset"]
+
+    def write(self, offset, value):
+        super().write(offset, value)
+        self.resets += offset == RESET
 
     def run_job(self, bus):
         status, answer = super().run_job(bus), self.script.pop(0)
@@ -86,26 +101,30 @@ def test_equal_logits_rank_by_index(none_build):
         assert [index for index, _ in result.top] == expected.tolist()
 
 
-@pytest.mark.parametrize(
-    ("status", "message"),
-    [
-        (IRQ_RAISED | 1 << 2, "met a bus error"),
-        (IRQ_RAISED | END_REACHED | 1 << 4, "could not parse a command"),
-        (IRQ_RAISED, "stopped early"),
-        (1, "did not finish in time"),
-    ],
-)
-def test_an_npu_fault_is_reported_and_the_next_frame_runs(none_build, tmp_path, status, message):
-    (tmp_path / FRAMES_FILE).write_bytes(random_frames(2, 299, 299).tobytes())
-    text = run_on_host(none_build.project(), tmp_path, ScriptedNpu(none_build, [status, None]))
-    assert f"frame 0\nerror the NPU {message}" in text
-    assert "frame 1\nlogits" in text
-    assert text.count("logits") == 1
-
-
-def test_the_wrong_npu_is_refused_with_both_sizes(none_build):
-    with pytest.raises(JobError, match="built for 256 MACs but this NPU has 128"):
-        run_firmware(none_build, [], "host", Npu(128))
+@pytest.mark.parametrize("place", ["host", "qemu"])
+def test_each_npu_fault_is_reported_and_the_next_frame_runs(own_build, tmp_path, place, request):
+    faults = {
+        IRQ_RAISED | 1 << 2: "met a bus error",
+        IRQ_RAISED | END_REACHED | 1 << 4: "could not parse a command",
+        IRQ_RAISED: "stopped early",
+        RUNNING: "did not finish in time",
+        END_REACHED: "finished, but its interrupt never came",
+    }
+    answers = [np.full(5, number, np.int8) for number in range(len(faults))]
+    npu = ScriptedNpu(
+        own_build, [each for pair in zip(faults, answers, strict=True) for each in pair]
+    )
+    (tmp_path / FRAMES_FILE).write_bytes(random_frames(10, *own_build.frame_size).tobytes())
+    if place == "qemu":
+        request.getfixturevalue("qemu")
+        text = run_in_qemu(own_build.file(ELF), tmp_path, npu, 60)
+    else:
+        text = run_on_host(own_build.project(), tmp_path, npu)
+    for number, message in enumerate(faults.values()):
+        assert f"frame {2 * number}\nerror the NPU {message}" in text
+        assert f"frame {2 * number + 1}\nnpu-cycles 0 0\nlogits {f'0{number}' * 5}\n" in text
+    assert text.count("logits") == len(faults)
+    assert npu.resets == 1 + 10 + len(faults)  # before each job, and at once after each failure
 
 
 def test_an_absent_npu_is_noticed(none_build):
@@ -132,11 +151,15 @@ def test_an_emulator_error_passes_through_the_c(none_build):
         run_firmware(none_build, [], "host", npu)
 
 
-def test_a_hang_in_qemu_ends(qemu, none_build, tmp_path):
-    npu = Npu(256)
-    npu.run_job = lambda bus: 1
+def test_a_hang_in_qemu_ends(qemu, own_build, tmp_path):
+    with own_build.file(ELF).open("rb") as file:
+        elf = ELFFile(file)
+        (offset,) = elf.address_offsets(elf.header.e_entry & ~1)
+    image = bytearray(own_build.file(ELF).read_bytes())
+    image[offset : offset + 2] = b"\xfe\xe7"  # a branch to itself
+    (tmp_path / "stuck.elf").write_bytes(image)
     with pytest.raises(JobError, match="hung in QEMU"):
-        run_in_qemu(none_build.file(ELF), tmp_path, npu, limit_s=1)
+        run_in_qemu(tmp_path / "stuck.elf", tmp_path, Npu(256), limit_s=1)
 
 
 def stand_in_fvp(folder, monkeypatch, transcript):
@@ -145,7 +168,8 @@ def stand_in_fvp(folder, monkeypatch, transcript):
     program.write_text(f"""#!{sys.executable}
 import json, os, sys
 settings = dict(each.split("=", 1) for each in sys.argv if "=" in each)
-frames = os.path.getsize(settings["cpu0.semihosting-cwd"] + "/frames.rgb")
+frames = settings["cpu0.semihosting-cwd"] + "/frames.rgb"
+frames = os.path.exists(frames) and os.path.getsize(frames)
 elf = os.path.getsize(sys.argv[sys.argv.index("-a") + 1])
 json.dump([sys.argv, settings, frames, elf], open({str(folder / "call.json")!r}, "w"))
 print("telnetterminal0: Listening\\n" + {transcript!r} + "\\x04\\nInfo: simulation stopped")
@@ -187,6 +211,40 @@ def test_an_fvp_that_exits_0_can_still_fail(none_build, tmp_path, monkeypatch, t
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv(FVP.setting, str(tmp_path / FVP.name))
     assert_refused(cli("run", none_build.folder, COFFEE), message, exit_code=1)
+
+
+def test_the_npus_counters_stand_beside_velas_estimate(own_build, tmp_path, monkeypatch):
+    text = f"program {own_build.manifest['program_id']}\nnpu-cycles 750000 700000\ndone\n"
+    stand_in_fvp(tmp_path, monkeypatch, text)
+    (report,) = cli_json("report-latency", own_build.folder, "--fvp")["builds"]
+    counters = report["npu_counters"]
+    assert (counters["npu_ms"], counters["active_cycles"]) == (1.5, 700_000)
+    assert counters["estimated_cycles"] == pytest.approx(report["npu_ms"] * 500_000, abs=30)
+    assert "--fast" not in (tmp_path / "call.json").read_text()
+
+    stamped = "".join(f"[12:00:01] {line}\r\n" for line in text.splitlines())
+    (log := tmp_path / "putty.log").write_bytes(b"\xff\x00" + stamped.encode())
+    shown = cli("report-latency", own_build.folder, "--uart-log", log).stdout
+    assert "from a UART log: 750,000 cycles (1.50 ms)" in shown
+    for wrong, cause in [
+        ("program 0123456789ab\nnpu-cycles 5 5\n", "from the program 0123456789ab"),
+        (text.replace("750000", "0"), "an emulated NPU has none"),
+    ]:
+        log.write_text(wrong)
+        assert_refused(cli("report-latency", own_build.folder, "--uart-log", log), cause)
+
+
+def test_damaged_output_gives_clean_errors():
+    random, text, accepted = np.random.default_rng(0), f"program {'a' * 12}\n{TRANSCRIPT}", 0
+    for _ in range(2000):
+        start, stop = sorted(random.integers(len(text), size=2))
+        junk = "".join(random.choice(list("09f \n-\u0663\x00")) for _ in range(random.integers(4)))
+        damaged = text[:start] + junk + text[min(stop, start + 3) :]
+        with suppress(EdgeDefenseError):
+            accepted += len(parse_output(damaged, 1))
+        with suppress(EdgeDefenseError):
+            parse_counters(damaged.replace("cycles 0", "cycles 7"), "a" * 12)
+    assert 0 < accepted < 1000
 
 
 def test_output_that_is_cut_short_is_never_a_result():

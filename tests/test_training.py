@@ -7,7 +7,7 @@ from PIL import Image
 from support import assert_refused, cli, cli_json, shared_data
 
 from edgedefense import api
-from edgedefense.catalog import RECIPES
+from edgedefense.catalog import RECIPES, SR_RECIPES
 from edgedefense.errors import InputError, JobError
 from edgedefense.locations import MODELS
 from edgedefense.sample_photos import sample_photo
@@ -16,7 +16,7 @@ from edgedefense.training.patches import Patches, training_photos
 from edgedefense.training.psnr import psnr
 from edgedefense.weights_file import load_weights
 
-SHIPPED = sorted(path.stem for path in MODELS.glob("*.safetensors"))
+SHIPPED = [name for name in SR_RECIPES if name != "edsr"]
 LEAST_SET14 = {"sesr-m2": 32.35, "sesr-m3": 32.5, "sesr-m5": 32.7, "sesr-xl": 32.9}
 
 

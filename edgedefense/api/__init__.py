@@ -1,21 +1,40 @@
 """One function for each command. Each returns the data that the command prints with --json."""
 
-from edgedefense.api.building import build
-from edgedefense.api.evaluating import evaluate
-from edgedefense.api.image_folders import attack, defend
-from edgedefense.api.latency import report_latency
-from edgedefense.api.reproducing import reproduce
-from edgedefense.api.running import run
-from edgedefense.api.training import psnr, train
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "attack",
-    "build",
-    "defend",
-    "evaluate",
-    "psnr",
-    "report_latency",
-    "reproduce",
-    "run",
-    "train",
-]
+if TYPE_CHECKING:
+    from edgedefense.api.building import build as build
+    from edgedefense.api.diagnosing import doctor as doctor
+    from edgedefense.api.evaluating import evaluate as evaluate
+    from edgedefense.api.image_folders import attack as attack
+    from edgedefense.api.image_folders import defend as defend
+    from edgedefense.api.latency import report_latency as report_latency
+    from edgedefense.api.optimizing import optimize as optimize
+    from edgedefense.api.reproducing import reproduce as reproduce
+    from edgedefense.api.running import run as run
+    from edgedefense.api.training import psnr as psnr
+    from edgedefense.api.training import train as train
+
+_MODULES = {
+    "attack": "image_folders",
+    "build": "building",
+    "defend": "image_folders",
+    "doctor": "diagnosing",
+    "evaluate": "evaluating",
+    "optimize": "optimizing",
+    "psnr": "training",
+    "report_latency": "latency",
+    "reproduce": "reproducing",
+    "run": "running",
+    "train": "training",
+}
+__all__ = list(_MODULES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """A quick command does not wait for another command's libraries."""
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,29 +1,25 @@
 """`edgedefense build`."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from edgedefense.build_folder import (
-    Build,
-    open_build,
-    replacing,
-    require_replaceable,
-)
+from edgedefense.api.classifier_choice import ClassifierOptions, InputRange, one_classifier
+from edgedefense.build_folder import Build, open_build, replacing, require_replaceable
 from edgedefense.calibration import calibration_frames
 from edgedefense.catalog import DEFAULT_CLASSIFIER, DEFAULT_DEFENSE, DEFAULT_TARGET
-from edgedefense.defense import FRAME_SIZE, load_defense
+from edgedefense.classifier_source import ClassifierSource
+from edgedefense.defense import Defense, load_defense
 from edgedefense.errors import InputError, JobError
-from edgedefense.files import AnyPath, digest_of, optional_path, sha256_of
-from edgedefense.hub import classifier_weights_path
-from edgedefense.images import Pixels, pixels_sha256
+from edgedefense.files import AnyPath, digest_of, optional_path
+from edgedefense.images import pixels_sha256
 from edgedefense.locations import cache_folder, source_sha256
 from edgedefense.progress import Progress, no_progress
 from edgedefense.reports.footprint import footprint, problems_of
-from edgedefense.target import load_target
+from edgedefense.sizes import Size, parse_frame_size
+from edgedefense.target import Target, load_target
 
 _TOOLS = (
     "edgedefense",
@@ -35,58 +31,77 @@ _TOOLS = (
     "tensorflow",
     "ziglang",
 )
-_CACHED_BUILDS = 16
+_CACHED_BUILDS = 32
 
 
 def build(
     output: AnyPath = "build",
     *,
-    target: str = DEFAULT_TARGET,
+    target: AnyPath = DEFAULT_TARGET,
+    sram: str | int | None = None,
     defense: AnyPath = DEFAULT_DEFENSE,
-    classifier: str = DEFAULT_CLASSIFIER,
+    classifier: AnyPath = DEFAULT_CLASSIFIER,
     classifier_weights: AnyPath | None = None,
+    labels: AnyPath | None = None,
+    input_range: InputRange | None = None,
+    frame_size: str | int | None = None,
     calibration: AnyPath | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Build firmware into the folder `output`. A pipeline that cannot be deployed is a JobError."""
     require_replaceable(Path(output))
-    cached = cached_build(
-        target=target,
-        defense=defense,
-        classifier=classifier,
-        classifier_weights=classifier_weights,
-        calibration=calibration,
-        progress=progress,
+    profile, stages, size = (
+        load_target(target, sram),
+        load_defense(defense),
+        parse_frame_size(frame_size),
     )
-    if problems := problems_of(cached):
-        raise JobError(
-            f"{cached.manifest['defense']['name']} cannot run on {target}: {'; '.join(problems)}"
-        )
+    source = one_classifier(classifier, ClassifierOptions(classifier_weights, labels, input_range))
+    cached = deployable_build(profile, stages, source, size, optional_path(calibration), progress)
     with replacing(Path(output)) as staged:
         shutil.copytree(cached.folder, staged, dirs_exist_ok=True)
     return {"build": str(output), **footprint(cached)}
 
 
+def deployable_build(
+    target: Target,
+    defense: Defense,
+    classifier: ClassifierSource,
+    frame_size: Size | None,
+    calibration: Path | None,
+    progress: Progress,
+) -> Build:
+    cached = cached_build(target, defense, classifier, frame_size, calibration, progress)
+    if problems := problems_of(cached):
+        # A layer that the NPU lacks is a fault of the input if it is in the user's own model.
+        is_users = cached.manifest["cpu_operators"] and not classifier.is_from_hub
+        raise (InputError if is_users else JobError)(
+            f"{defense.name} cannot run on {target.name}: {'; '.join(problems)}"
+        )
+    return cached
+
+
 def cached_build(
-    *,
-    target: str = DEFAULT_TARGET,
-    defense: AnyPath = DEFAULT_DEFENSE,
-    classifier: str = DEFAULT_CLASSIFIER,
-    classifier_weights: AnyPath | None = None,
-    calibration: AnyPath | None = None,
-    progress: Progress = no_progress,
+    target: Target,
+    defense: Defense,
+    classifier: ClassifierSource,
+    frame_size: Size | None,
+    calibration: Path | None,
+    progress: Progress,
 ) -> Build:
     """The build for these settings, deployable or not, made only if the cache lacks it."""
-    profile, stages = load_target(target), load_defense(defense)
-    defense_settings = {"name": stages.name, **stages.settings()}
-    frames = calibration_frames(optional_path(calibration), FRAME_SIZE)
-    weights = classifier_weights_path(classifier, optional_path(classifier_weights))
+    stages, size = defense.settings(), defense.frame_size(classifier.size, frame_size)
+    frames, fingerprints = calibration_frames(calibration, size)
     settings = {
-        "defense": defense_settings,
-        "classifier": {"name": classifier, "weights_sha256": sha256_of(weights)},
-        "target": asdict(profile),
-        "frame_size": FRAME_SIZE,
-        "calibration": _describe(frames, is_built_in=calibration is None),
+        "defense": {"name": defense.name, **stages},
+        "classifier": classifier.settings(),
+        "target": asdict(target),
+        "frame_size": size,
+        "calibration": {
+            "source": "folder" if calibration else "built-in",
+            "frames_sha256": digest_of([pixels_sha256(frame) for frame in frames]),
+            "seen": fingerprints,  # so that scoring can refuse these photos
+        },
+        "notes": defense.notes_for(classifier.settings()),
         "tools": {name: version(name) for name in _TOOLS},
         "source_sha256": source_sha256(),
     }
@@ -96,16 +111,10 @@ def cached_build(
 
         shutil.rmtree(folder, ignore_errors=True)
         with replacing(folder) as staged:
-            make_build(staged, settings, stages, weights, frames, progress)
+            make_build(staged, settings, defense, classifier, frames, progress)
         _forget_old_builds(folder.parent)
     folder.touch()
     return open_build(folder)
-
-
-def _describe(frames: Sequence[Pixels], *, is_built_in: bool) -> dict[str, Any]:
-    """Each frame's hash is kept so that scoring can refuse an image that was calibrated on."""
-    source = "built-in" if is_built_in else "folder"
-    return {"source": source, "frames_sha256": [pixels_sha256(frame) for frame in frames]}
 
 
 def _is_whole(folder: Path) -> bool:

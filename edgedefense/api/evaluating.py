@@ -1,20 +1,28 @@
 """`edgedefense evaluate`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edgedefense.api.inputs import check_limit, classifiers_for, distinct_defenses
-from edgedefense.api.latency import report_latency
+from edgedefense.api.classifier_choice import ClassifierOptions, InputRange
+from edgedefense.api.evaluation_page import write_evaluation_page
+from edgedefense.api.latency import measure
+from edgedefense.api.line_up import check_limit, distinct_defenses, line_up
 from edgedefense.attack_settings import AttackSettings, pair_up
-from edgedefense.build_folder import Build, open_build
+from edgedefense.build_folder import open_build
 from edgedefense.catalog import DEFAULT_DEFENSE, ENGINES
-from edgedefense.datasets import open_dataset
 from edgedefense.errors import InputError, require_known
 from edgedefense.evaluation import baseline as baselines
+from edgedefense.evaluation.cluster import check_cluster, spreading
+from edgedefense.evaluation.scoring import Trial
 from edgedefense.files import AnyPath
 from edgedefense.host_tuning import one_image_to_a_core
 from edgedefense.progress import Progress, no_progress
+from edgedefense.reports.html import require_page_replaceable
+from edgedefense.sizes import as_text, parse_frame_size
+
+_SWEEP_IMAGES = 50
 
 
 def evaluate(
@@ -23,8 +31,11 @@ def evaluate(
     defenses: Sequence[AnyPath] = (),
     attacks: Sequence[str] = (),
     threats: Sequence[str] = (),
-    classifiers: Sequence[str] = (),
+    classifiers: Sequence[AnyPath] = (),
     classifier_weights: AnyPath | None = None,
+    labels: AnyPath | None = None,
+    input_range: InputRange | None = None,
+    frame_size: str | int | None = None,
     build: AnyPath | None = None,
     engine: str = "quick",
     eps: str | float = "8/255",
@@ -35,34 +46,55 @@ def evaluate(
     all_images: bool = False,
     baseline: AnyPath | None = None,
     save_baseline: AnyPath | None = None,
+    html: AnyPath | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """Accuracy under attack. With `baseline`, the result's "regressions" lists what got worse."""
-    strength = AttackSettings.checked(eps, steps, queries, seed)
+    """Accuracy under attack. With `baseline`, the result's "regressions" lists what got worse.
+
+    With `html`, the first images are also scored at a quarter and a half of eps, under "sweep".
+    """
+    one_image_to_a_core()
+    strength, plan = AttackSettings.checked(eps, steps, queries, seed), pair_up(attacks, threats)
     require_known("engine", engine, ENGINES)
     check_limit(limit)
-    dataset = open_dataset(Path(data))
-    plan = pair_up(attacks, threats)
-    if record := dataset.attack_record:
+    check_cluster(workers, scheduler)
+    require_page_replaceable(html)
+    opened, size = open_build(Path(build)) if build else None, parse_frame_size(frame_size)
+    stages = distinct_defenses(defenses or (() if opened else ("none", DEFAULT_DEFENSE)))
+    options = ClassifierOptions(classifier_weights, labels, input_range)
+    line_ups = line_up(
+        data,
+        classifiers,
+        options,
+        stages,
+        build=opened,
+        engine=engine,
+        frame_size=size,
+        progress=progress,
+    )
+    if record := line_ups[0].data.attack_record:
         if set(attacks) - {"none"}:
             raise InputError(f"{data} is already attacked, and eps would add up; use --attack none")
         plan = {record["threat"]: []}
-    opened = open_build(Path(build)) if build else None
-    stages = distinct_defenses(defenses or (() if opened else ("none", DEFAULT_DEFENSE)))
-    weights = classifiers_for(classifiers, classifier_weights, opened, has_defenses=bool(stages))
+    for line in line_ups:
+        line.require_gradients_for(plan)
     result: dict[str, Any] = {
         "settings": {
             **strength.as_typed(),
             "attacks": {threat: sorted(names) for threat, names in plan.items()},
-            "classifiers": sorted(weights),
+            "classifiers": sorted(line.bare.classifier.name for line in line_ups),
             "defenses": sorted(defense.name for defense in stages),
             "build": opened and f"{opened.defense.name} on {opened.target.name}, {engine} engine",
+            "frame_size": size and as_text(size),
             "limit": limit,
             "all_images": all_images,
         },
         "already_attacked": record,
+        "notes": list(dict.fromkeys(note for line in line_ups for note in line.notes())),
         "data": {},
-        "build": report_latency([build])["builds"][0] if build else None,
+        "build": opened and {"build": str(build), **measure(opened)},
         "results": [],
     }
     gate = baselines.load_baseline(Path(baseline)) if baseline else None
@@ -72,35 +104,38 @@ def evaluate(
     if save_baseline and Path(save_baseline).exists():
         baselines.load_baseline(Path(save_baseline))  # only a baseline may be replaced
 
-    one_image_to_a_core()
-    from edgedefense.evaluation.pipelines import Classifier, Int8Pipeline, Pipeline
-    from edgedefense.evaluation.scoring import Scorer
-
-    scorer, work = Scorer(strength, progress), []
-    for name, path in weights.items():
-        classifier = Classifier(name, path)
-        pipelines = [Pipeline(classifier, defense) for defense in stages]
-        if opened and opened.manifest["classifier"]["name"] == name:
-            pipelines.append(Int8Pipeline(classifier, opened, engine))
-        chosen = scorer.select(
-            dataset,
-            classifier,
-            limit=limit,
-            all_images=all_images,
-            calibrated_on=_calibrated_on(opened),
-        )
-        result["data"][name] = {"examined": chosen.examined, "sha256": chosen.sha256}
-        work.append((pipelines, chosen.samples))
-    if gate:
-        gate.require_same("data", result["data"])
-    for pipelines, samples in work:
-        result["results"] += scorer.score(pipelines, plan, samples)
+    with spreading(workers, scheduler) as spread:
+        work, failures = [], []
+        for line in line_ups:
+            chosen = line.select(limit, all_images, spread, progress)
+            fields = {"examined": chosen.examined, "sha256": chosen.sha256}
+            result["data"][line.bare.classifier.name] = fields
+            work.append((Trial(line.pipelines, plan, strength), chosen.samples))
+        if gate:
+            gate.require_same("data", result["data"])
+        for trial, samples in work:
+            scores = trial.score(samples, spread, progress)
+            result["results"] += scores.rows
+            failures += scores.failures
+        if html:
+            result["sweep"] = [
+                {"eps": weaker.as_typed()["eps"], **row}
+                for weaker in (_sweep_of(strength) if any(plan.values()) else ())
+                for trial, samples in work
+                for row in replace(trial, settings=weaker)
+                .score(samples[:_SWEEP_IMAGES], spread, progress)
+                .rows
+            ]
 
     result["regressions"] = gate.regressions(result) if gate else None
     if save_baseline and not result["regressions"]:
         baselines.save_baseline(Path(save_baseline), result)
+    if html:
+        pipelines = [pipeline for line in line_ups for pipeline in line.pipelines]
+        write_evaluation_page(Path(html), result, pipelines, failures, strength, progress)
     return result
 
 
-def _calibrated_on(build: Build | None) -> frozenset[str]:
-    return frozenset(build.manifest["calibration"]["frames_sha256"] if build else ())
+def _sweep_of(strength: AttackSettings) -> list[AttackSettings]:
+    levels = {strength.eps_levels // part for part in (4, 2, 1)} - {0}
+    return [replace(strength, eps_levels=each) for each in sorted(levels)]

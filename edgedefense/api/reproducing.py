@@ -4,19 +4,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from edgedefense.api.inputs import check_limit
+from edgedefense.api.classifier_choice import ClassifierOptions
+from edgedefense.api.evaluation_page import failed_image
 from edgedefense.api.latency import report_latency
+from edgedefense.api.line_up import check_limit, line_up
 from edgedefense.attack_settings import AttackSettings, pair_up
 from edgedefense.catalog import CLASSIFIERS, DEFAULT_CLASSIFIER, SR_NETWORKS
-from edgedefense.datasets import Dataset, open_dataset
-from edgedefense.defense import FRAME_SIZE, Defense, load_defense
+from edgedefense.datasets import Sample, open_dataset
+from edgedefense.defense import Defense, load_defense
 from edgedefense.errors import InputError
+from edgedefense.evaluation.cluster import check_cluster, spreading
+from edgedefense.evaluation.pipelines import Pipeline, float_pipeline
+from edgedefense.evaluation.scoring import Failure, Scores, Trial
 from edgedefense.files import AnyPath, optional_path, write_atomically
 from edgedefense.host_tuning import one_image_to_a_core
 from edgedefense.images import list_images
+from edgedefense.parallel import Spread
 from edgedefense.progress import Progress, no_progress
 from edgedefense.reports.claims import LARGE_SR, TINY_SR, WITHOUT_JPEG, judge_claims
+from edgedefense.reports.html import require_page_replaceable, write_page
 from edgedefense.reports.paper_tables import TITLE, as_markdown
+from edgedefense.sizes import DEFAULT_FRAME
 
 _PSNR_PHOTOS = 14
 _TIMED_SR = ("fsrcnn", "sesr-m5", "sesr-m3", "sesr-m2")
@@ -37,11 +45,16 @@ def reproduce(
     quick: bool = False,
     limit: int | None = None,
     large_limit: int | None = None,
+    html: AnyPath | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Make the paper's four tables, judge its claims, and write both as Markdown to `output`."""
     check_limit(limit)
     check_limit(large_limit)
+    check_cluster(workers, scheduler)
+    require_page_replaceable(html)
     small, large = limit or (24 if quick else None), large_limit or (4 if quick else 100)
     limits = _Limits(small, min(large, small or large))
     path = Path(output)
@@ -62,16 +75,26 @@ def reproduce(
 
     one_image_to_a_core()
     strength = AttackSettings()
+    with spreading(workers, scheduler) as spread:
+        robustness, failures = _robustness(data, defenses, strength, limits, spread, progress)
+    timed = [f"paper:{name}" for name in _TIMED_SR]
     result: dict[str, Any] = {
         "settings": {**strength.as_typed(), "psnr_data": Path(sr_data or data).resolve().name},
-        **_robustness(dataset, defenses, strength, limits, progress),
+        **robustness,
         "networks": _networks(defenses, photos, progress),
-        "latency": report_latency(defenses=[f"paper:{n}" for n in _TIMED_SR], progress=progress)[
-            "builds"
-        ],
+        "latency": report_latency(defenses=timed, layers=bool(html), progress=progress)["builds"],
     }
     result["claims"] = judge_claims(result)
     write_atomically(path, as_markdown(result).encode())
+    if html:
+        write_page(
+            Path(html),
+            "The paper's tables",
+            evaluation={"settings": result["settings"], "results": result["robustness"]},
+            builds=[{**build, "precision": "float"} for build in result["latency"]],
+            failures=[failed_image(failure, strength) for failure in failures],
+            paper=result,
+        )
     return {"file": str(path), **result}
 
 
@@ -79,13 +102,15 @@ def _networks(
     defenses: dict[str, Defense], photos: list[Path], progress: Progress
 ) -> list[dict[str, Any]]:
     from edgedefense.networks.complexity import kernel_weights_and_macs
-    from edgedefense.networks.super_resolution import load_sr, untrained_sr
+    from edgedefense.networks.fronts import load_front, untrained_front
     from edgedefense.training.psnr import mean_psnr
 
     rows = []
     for name in SR_NETWORKS:
-        model = load_sr(name, defenses[name].weights) if name in defenses else untrained_sr(name)
-        weights, macs = kernel_weights_and_macs(model, FRAME_SIZE)
+        model = (
+            load_front(name, defenses[name].weights) if name in defenses else untrained_front(name)
+        )
+        weights, macs = kernel_weights_and_macs(model, DEFAULT_FRAME)
         row: dict[str, Any] = {
             "network": name,
             "weights": weights,
@@ -105,30 +130,35 @@ def _networks(
 
 
 def _robustness(
-    dataset: Dataset,
+    data: AnyPath,
     defenses: dict[str, Defense],
     strength: AttackSettings,
     limits: _Limits,
+    spread: Spread,
     progress: Progress,
-) -> dict[str, list[dict[str, Any]]]:
+) -> tuple[dict[str, list[dict[str, Any]]], list[Failure]]:
     """Under `beside_edsr` are the tiny networks on just the images that EDSR was scored on."""
-    from edgedefense.evaluation.pipelines import Classifier, Pipeline
-    from edgedefense.evaluation.scoring import Scorer
-
     no_jpeg = replace(defenses["sesr-m2"], name=WITHOUT_JPEG, jpeg_quality=None)
     cheap = [load_defense("none"), *(d for n, d in defenses.items() if n not in LARGE_SR), no_jpeg]
     costly = [defense for name, defense in defenses.items() if name in LARGE_SR]
-    scorer, attacks = Scorer(strength, progress), pair_up((), ())
-    rows, beside_edsr = [], []
+    rows, beside_edsr, failures = [], [], []
+
+    def score(pipelines: list[Pipeline], samples: list[Sample]) -> Scores:
+        return Trial(pipelines, pair_up((), ()), strength).score(samples, spread, progress)
+
     for name in CLASSIFIERS:
-        classifier, is_small = Classifier(name), name == DEFAULT_CLASSIFIER
-        limit = limits.small if is_small else limits.large
-        samples = scorer.select(dataset, classifier, limit=limit, all_images=False).samples
+        is_small = name == DEFAULT_CLASSIFIER
         # Bicubic is not in the paper, so only the classifier that is quick to score gets it.
-        pipelines = [Pipeline(classifier, d) for d in cheap if is_small or d.network != "bicubic"]
-        rows += scorer.score(pipelines, attacks, samples)
-        few = samples[: limits.large]
-        rows += scorer.score([Pipeline(classifier, defense) for defense in costly], attacks, few)
-        tiny = [each for each in pipelines if each.defense.name.removeprefix("paper:") in TINY_SR]
-        beside_edsr += scorer.score(tiny, attacks, few)
-    return {"robustness": rows, "beside_edsr": beside_edsr}
+        chosen = [defense for defense in cheap if is_small or defense.network != "bicubic"]
+        (line,) = line_up(data, [name], ClassifierOptions(), chosen, progress=progress)
+        limit = limits.small if is_small else limits.large
+        samples = line.select(limit, False, spread, progress).samples
+        scores, few = score(line.pipelines, samples), samples[: limits.large]
+        rows += scores.rows
+        failures += [
+            f for f in scores.failures if is_small and f.pipeline.defense == defenses["sesr-m2"]
+        ]
+        rows += score([float_pipeline(line.bare.classifier, each) for each in costly], few).rows
+        tiny = [p for p in line.pipelines if p.defense.name.removeprefix("paper:") in TINY_SR]
+        beside_edsr += score(tiny, few).rows
+    return {"robustness": rows, "beside_edsr": beside_edsr}, failures

@@ -31,6 +31,14 @@ class Victim:
     def __init__(self, model: Differentiable) -> None:
         self._model = model
         self._probe = ConcurrentGraph(self._trace)
+        self._resized: dict[tuple[int, int], Victim] = {}
+
+    def at_size(self, size: tuple[int, int] | None) -> "Victim":
+        """The same model behind a bilinear resize."""
+        if size is None:
+            return self
+        resized = Victim(lambda image: self._model(tf.image.resize(image, size)))
+        return self._resized.setdefault(size, resized)
 
     def probe(self, image: np.ndarray, label: int, shrink: Shrink | None = None) -> Probe:
         place = None if shrink is None else np.array(shrink, np.int32)

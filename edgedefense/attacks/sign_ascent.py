@@ -12,7 +12,7 @@ from edgedefense.attacks.gradients import Probe, Shrink, Victim
 Project = Callable[[np.ndarray], np.ndarray]
 
 _SHRINK_CHANCE, _SMALLEST_SCALE = 0.5, 0.9
-_BLUR_TAPS, _BLUR_SIGMA = (15, 15), 7 / 3
+_BLUR_TAPS = (15, 15)
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Variation:
     one_step: bool = False
     random_start: bool = False
     shrinks_input: bool = False
-    blurs_gradient: bool = False
+    blur_sigma: float | None = None
+    momentum: float = 0
     tunes_step: bool = False
 
 
@@ -29,7 +30,7 @@ VARIATIONS = {
     "pgd": Variation(random_start=True),
     "apgd": Variation(random_start=True, tunes_step=True),
     "di2fgsm": Variation(shrinks_input=True),
-    "tifgsm": Variation(shrinks_input=True, blurs_gradient=True),
+    "tifgsm": Variation(shrinks_input=True, blur_sigma=7 / 3),
 }
 
 
@@ -53,11 +54,12 @@ def ascend(
         image = project(image + eps * (2 * random.random(image.shape, np.float32) - 1))
     tuner = _StepTuner(2 * eps, steps, project) if variation.tunes_step else None
     size = eps * max(1 / 4, 2.5 / steps)  # 2/255 at eps 8/255, and enough to cross the bound
+    heading = np.zeros((), np.float32)
     for _ in range(steps):
         shrink = _random_shrink(image, random) if variation.shrinks_input else None
         probe = victim.probe(image, label, shrink)
-        gradient = _blurred(probe.gradient) if variation.blurs_gradient else probe.gradient
-        image = tuner.step(image, probe) if tuner else project(image + size * np.sign(gradient))
+        heading = _heading(probe.gradient, heading, variation)
+        image = tuner.step(image, probe) if tuner else project(image + size * np.sign(heading))
     return tuner.choose(image, victim.probe(image, label)) if tuner else image
 
 
@@ -70,8 +72,12 @@ def _random_shrink(image: np.ndarray, random: np.random.Generator) -> Shrink | N
     return Shrink(top, left, height, width)
 
 
-def _blurred(gradient: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(gradient, _BLUR_TAPS, _BLUR_SIGMA, borderType=cv2.BORDER_CONSTANT)
+def _heading(gradient: np.ndarray, earlier: np.ndarray, variation: Variation) -> np.ndarray:
+    if sigma := variation.blur_sigma:
+        gradient = cv2.GaussianBlur(gradient, _BLUR_TAPS, sigma, borderType=cv2.BORDER_CONSTANT)
+    if variation.momentum:
+        return gradient / max(np.abs(gradient).mean(), 1e-30) + variation.momentum * earlier
+    return gradient
 
 
 class _StepTuner:

@@ -4,54 +4,60 @@ from typing import Any
 
 import click
 
-from edgedefense.catalog import CLASSIFIERS, DEFAULT_CLASSIFIER, DEFAULT_DEFENSE, PLACES
+from edgedefense import api
+from edgedefense.catalog import DEFAULT_CLASSIFIER, DEFAULT_DEFENSE, DEFAULT_TARGET, PLACES
 from edgedefense.cli import options
 from edgedefense.cli.terminal import Outcome, reporting
 
 
 @click.command()
-@options.target
-@click.option("--defense", default=DEFAULT_DEFENSE, help="none, paper, paper:SR or FILE.toml.")
-@click.option("--classifier", default=DEFAULT_CLASSIFIER, help=f"{', '.join(CLASSIFIERS)}.")
-@options.classifier_weights
-@click.option("--calibration", metavar="DIR", help="Photos that set the int8 ranges.")
-@click.option("-o", "--output", metavar="DIR", default="build", help="The build folder.")
+@options.target(default=DEFAULT_TARGET)
+@click.option("--sram", metavar="SIZE", help="The most that the NPU may use, such as 768K.")
+@options.defense(default=DEFAULT_DEFENSE)
+@options.classifier(default=DEFAULT_CLASSIFIER)
+@options.path("--calibration", metavar="DIR", help="Photos that set the int8 ranges.")
+@options.path("-o", "--output", metavar="DIR", default="build", help="The build folder.")
 @reporting
 def build(**settings: Any) -> Outcome:
     """Quantize, compile and link firmware.
 
     \b
     Example:
-      edgedefense build --target u55 --defense paper -o build
+      edgedefense build --target u55 --sram 768K -o build
     """
-    from edgedefense import api
-
     result = api.build(**settings)
     return result, [
         f"Built {result['defense']} for {result['target']} in {result['build']}: "
         f"{result['npu_ms']:.1f} ms on the NPU by Vela's estimate, "
         f"{result['sram_bytes'] / 1024:,.0f} KiB of NPU SRAM, "
-        f"{result['flash_bytes'] / 1024:,.0f} KiB of flash."
+        f"{result['flash_bytes'] / 1024:,.0f} KiB of flash. Frames are {result['frame_size']}.",
+        *result["notes"],
     ]
 
 
 @click.command("report-latency")
-@click.argument("builds", metavar="[BUILD]...", nargs=-1)
-@click.option("--defense", "defenses", multiple=True, help="Also compile and report this defense.")
-@options.target
-@options.classifier_weights
+@click.argument("builds", metavar="[BUILD]...", nargs=-1, type=options.FILE)
+@options.defense("defenses", multiple=True)
+@options.target("targets", multiple=True, show_default=DEFAULT_TARGET)
+@click.option("--sram", "srams", metavar="SIZE", multiple=True, help="Compile for this much.")
+@options.classifier()
 @click.option("--layers", is_flag=True, help="Show the costliest layers.")
+@click.option("--sram-curve", is_flag=True, help="Draw NPU time against SRAM.")
+@click.option("--fvp", is_flag=True, help="Read the NPU's cycle counters on Arm's FVP.")
+@options.path("--uart-log", help="Read them from what the firmware printed on a board.")
+@options.html
 @reporting
 def report_latency(**settings: Any) -> Outcome:
     """Report frame time and memory, stage by stage.
 
-    With no BUILD and no --defense, it compares the shipped defenses.
+    With no BUILD and no --defense, it compares the shipped defenses. Repeat --defense, --target
+    or --sram to compare those.
 
     \b
     Example:
       edgedefense report-latency build --layers
+      edgedefense report-latency --target u55-128 --target u55-256 --sram-curve
     """
-    from edgedefense import api
     from edgedefense.reports.tables import latency_tables
 
     result = api.report_latency(**settings)
@@ -59,8 +65,8 @@ def report_latency(**settings: Any) -> Outcome:
 
 
 @click.command()
-@click.argument("build")
-@click.argument("images", metavar="IMAGE...", nargs=-1, required=True)
+@click.argument("build", type=options.FILE)
+@click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=options.FILE)
 @click.option("--on", type=click.Choice(PLACES), show_default="the first that is installed")
 @reporting
 def run(**settings: Any) -> Outcome:
@@ -70,8 +76,27 @@ def run(**settings: Any) -> Outcome:
     Example:
       edgedefense run build photo.jpg --on qemu
     """
-    from edgedefense import api
     from edgedefense.reports.tables import run_tables
 
     result = api.run(**settings)
     return result, run_tables(result)
+
+
+@click.command()
+@reporting
+def doctor(**settings: Any) -> Outcome:
+    """List what is installed, and how to get what is not.
+
+    \b
+    Example:
+      edgedefense doctor
+    """
+    from edgedefense.reports.tables import table
+
+    result = api.doctor(**settings)
+    rows = (
+        (part["name"], part["allows"], part["found"] or f"MISSING: {part['how_to_get']}")
+        for part in result["parts"]
+    )
+    listing = table(["part", "allows", "found"], rows, names=3)
+    return result, [listing, "", f"The cache is {result['cache']}. It is safe to delete."]

@@ -1,46 +1,84 @@
-"""Commands that train and score super-resolution networks."""
+"""Commands that train, compress and score networks."""
 
 from typing import Any
 
 import click
 
+from edgedefense import api, catalog
+from edgedefense.cli import options
 from edgedefense.cli.terminal import Outcome, reporting
 
-_RECIPE = "the network's recipe"
+_RECIPE = "the recipe's"
+_training = options.together(
+    options.path("--evaluation", metavar="DIR", help="Refuse photos that are also in this folder."),
+    click.option("--steps", type=int, show_default=_RECIPE),
+    click.option("--batch", type=int, show_default=_RECIPE, help="Images or patches in a step."),
+    click.option("--rate", type=float, show_default=_RECIPE, help="The peak learning rate."),
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0),
+    click.option("--overwrite", is_flag=True, help="Replace the output once training succeeds."),
+)
 
 
 @click.command()
-@click.argument("network")
-@click.option("--data", metavar="DIR", required=True, help="Photos, or an unpacked DIV2K.")
-@click.option("-o", "--output", metavar="FILE", show_default="NETWORK.safetensors")
-@click.option("--steps", type=int, show_default=_RECIPE)
-@click.option("--batch", type=int, show_default=_RECIPE, help="Patches in a step.")
-@click.option("--rate", type=float, show_default=_RECIPE, help="The peak learning rate.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+@click.argument("network", shell_complete=options.suggesting([*catalog.RECIPES])["shell_complete"])
+@options.path("--data", metavar="DIR", required=True, help="Photos, or an unpacked DIV2K.")
+@options.path("-o", "--output", show_default="NETWORK.safetensors")
+@click.option(
+    "--samples", type=int, show_default=_RECIPE, help="Attacked frames to make, for fast."
+)
+@options.classifier()
+@_training
 @click.option("--bfloat16", is_flag=True, help="Quicker on CPUs and GPUs that have it.")
-@click.option("--start-from", metavar="FILE", help="Train these weights further.")
-@click.option("--overwrite", is_flag=True, help="Replace the output once training succeeds.")
+@options.path("--start-from", help="Train these weights further.")
 @reporting
 def train(**settings: Any) -> Outcome:
-    """Train a super-resolution network. The same command resumes it.
+    """Train fast, or a super-resolution network. The same command resumes it.
+
+    The photos need no labels.
 
     \b
     Example:
-      edgedefense train sesr-m2 --data DIV2K -o mine.safetensors
+      edgedefense train fast --data photos -o mine.safetensors
+      edgedefense train sesr-m2 --data DIV2K
     """
-    from edgedefense import api
+    from edgedefense.reports.tables import training_tables
 
     result = api.train(**settings)
-    return result, [
-        f"Wrote {result['weights']} after {result['steps']:,} steps in {result['seconds']:,} s. "
-        f"The loss went from {result['loss_curve'][0]:.5f} to {result['loss_curve'][-1]:.5f}."
-    ]
+    return result, training_tables(result)
+
+
+@click.command()
+@click.argument("part", type=click.Choice(list(catalog.OPTIMIZING_RECIPES)))
+@options.path("--data", metavar="DIR", required=True, help="Photos. They need no labels.")
+@options.path("-o", "--output", show_default="optimized.keras or .safetensors")
+@click.option("--levels", type=int, show_default=_RECIPE, help="Values that a weight may take.")
+@click.option("--sparsity", type=float, help="First prune this share of the weights.")
+@click.option("--clusters", type=int, help="Cluster the weights into this many values.")
+@options.defense(default=catalog.DEFAULT_DEFENSE)
+@options.classifier(default=catalog.DEFAULT_CLASSIFIER)
+@options.target(default=catalog.DEFAULT_TARGET)
+@_training
+@reporting
+def optimize(**settings: Any) -> Outcome:
+    """Make the classifier or the defense smaller and quicker, by distillation.
+
+    It always ends with quantization-aware training. --evaluation also scores that folder.
+
+    \b
+    Example:
+      edgedefense optimize classifier --data photos -o lean.keras
+      edgedefense build --classifier lean.keras
+    """
+    from edgedefense.reports.tables import optimizing_tables
+
+    result = api.optimize(**settings)
+    return result, optimizing_tables(result)
 
 
 @click.command()
 @click.argument("network")
-@click.argument("data", metavar="DIR")
-@click.option("--weights", metavar="FILE", show_default="the shipped weights")
+@click.argument("data", metavar="DIR", type=options.FILE)
+@options.path("--weights", show_default="the shipped weights")
 @reporting
 def psnr(**settings: Any) -> Outcome:
     """Score a super-resolution network, or bicubic or nearest.
@@ -49,8 +87,6 @@ def psnr(**settings: Any) -> Outcome:
     Example:
       edgedefense psnr sesr-m2 Set14
     """
-    from edgedefense import api
-
     result = api.psnr(**settings)
     return result, [
         f"{result['network']}: {result['psnr_y']:.2f} dB on luma and {result['psnr_rgb']:.2f} dB "

@@ -1,31 +1,90 @@
 """Options that several commands take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
-from edgedefense.catalog import DEFAULT_TARGET
+from edgedefense import catalog
 
-target = click.option("--target", default=DEFAULT_TARGET, help="The board's profile.")
-classifier_weights = click.option(
-    "--classifier-weights",
-    metavar="FILE",
-    envvar="EDGEDEFENSE_CLASSIFIER_WEIGHTS",
-    help="The hub's model.safetensors, for a machine that is offline.",
+Command = Callable[..., None]
+FILE = click.Path(readable=False)  # for completion; the API does the checking
+
+
+def suggesting(names: Sequence[str], *, or_file: bool = False) -> dict[str, Any]:
+    """Shell completion for an option whose value the API checks."""
+
+    def complete(context: click.Context, option: click.Parameter, typed: str) -> list[Any]:
+        matches = [name for name in names if name.startswith(typed)]
+        return matches or [CompletionItem(typed, type="file")] * or_file
+
+    return {"shell_complete": complete, "metavar": "NAME|FILE" if or_file else "NAME"}
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def path(*names: str, metavar: str = "FILE", **settings: Any) -> Callable[[Command], Command]:
+    return click.option(*names, type=FILE, metavar=metavar, **settings)
+
+
+def defense(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    known = ["fast", "resize", "none", "paper"]
+    text = f"{', '.join(known)}, paper:SR, FILE.toml or FILE.safetensors."
+    return click.option(
+        "--defense", *names, help=text, **suggesting(known, or_file=True), **settings
+    )
+
+
+def target(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    text = f"{', '.join(catalog.TARGETS)} or FILE.toml."
+    completion = suggesting(catalog.TARGETS, or_file=True)
+    return click.option("--target", *names, help=text, **completion, **settings)
+
+
+def classifier(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    known = [*catalog.CLASSIFIERS, *catalog.OPTIMISED_CLASSIFIERS]
+    text = f"{', '.join(known)}, FILE.keras or an int8 FILE.tflite."
+    shown: dict[str, Any] = {"show_default": "default" in settings or catalog.DEFAULT_CLASSIFIER}
+    return together(
+        click.option(
+            "--classifier",
+            *names,
+            help=text,
+            **suggesting(known, or_file=True),
+            **shown,
+            **settings,
+        ),
+        path("--labels", help="A FILE's class names, one a line, or the word imagenet."),
+        click.option("--input-range", metavar="LOW,HIGH", help="A FILE's black and white: 0,255."),
+        path(
+            "--classifier-weights",
+            envvar="EDGEDEFENSE_CLASSIFIER_WEIGHTS",
+            help="The hub's model.safetensors, for a machine that is offline.",
+        ),
+        click.option("--frame-size", metavar="WxH", show_default="299x299, or as the FILE needs"),
+    )
+
+
+data = path("--data", metavar="DIR", required=True, help="Labelled images.")
+eps = click.option("--eps", default="8/255", help="The most that a pixel may change, of 0 to 1.")
+html = path("--html", help="Also write one self-contained page with charts.")
+cluster = together(
+    click.option("--workers", type=int, metavar="N", help="Start a local dask cluster."),
+    click.option("--scheduler", metavar="ADDRESS", help="Join a dask cluster."),
 )
-data = click.option("--data", metavar="DIR", required=True, help="Labelled images.")
-
-_ATTACK_OPTIONS = [
-    click.option("--eps", default="8/255", help="The most that a pixel may change, of 0 to 1."),
+attack_strength_and_images = together(
+    eps,
     click.option("--steps", default=10, help="Steps of each gradient attack."),
     click.option("--queries", default=1000, help="Queries of the Square attack, for each image."),
     click.option("--seed", default=0),
     click.option("--limit", type=int, metavar="N", help="Stop when N images are chosen."),
     click.option("--all-images", is_flag=True, help="Keep images that the classifier gets wrong."),
-]
-
-
-def attack_strength_and_images(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_ATTACK_OPTIONS):
-        command = option(command)
-    return command
+)

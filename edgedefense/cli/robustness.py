@@ -4,29 +4,27 @@ from typing import Any
 
 import click
 
-from edgedefense import catalog
+from edgedefense import api, catalog
 from edgedefense.cli import options
 from edgedefense.cli.terminal import Outcome, reporting
 
-_ATTACKS, _THREATS = ", ".join(catalog.ATTACKS), ", ".join(catalog.THREATS)
+_ATTACK = {"help": f"{', '.join(catalog.ATTACKS)} or none.", **options.suggesting(catalog.ATTACKS)}
+_THREAT = {"help": f"{', '.join(catalog.THREATS)}.", **options.suggesting(catalog.THREATS)}
 
 
 @click.command()
 @options.data
-@click.option(
-    "--defense", "defenses", multiple=True, show_default=f"none and {catalog.DEFAULT_DEFENSE}"
-)
-@click.option(
-    "--attack", "attacks", multiple=True, show_default="the paper's four", help=f"none, {_ATTACKS}."
-)
-@click.option("--threat", "threats", multiple=True, show_default="gray-box", help=f"{_THREATS}.")
-@click.option("--classifier", "classifiers", multiple=True, show_default=catalog.DEFAULT_CLASSIFIER)
-@options.classifier_weights
-@click.option("--build", metavar="BUILD", help="Score this build's int8 pipeline.")
+@options.defense("defenses", multiple=True, show_default=f"none and {catalog.DEFAULT_DEFENSE}")
+@click.option("--attack", "attacks", multiple=True, show_default="the paper's four", **_ATTACK)
+@click.option("--threat", "threats", multiple=True, show_default="gray-box", **_THREAT)
+@options.classifier("classifiers", multiple=True)
+@options.path("--build", metavar="BUILD", help="Score this build's int8 pipeline.")
 @click.option("--engine", type=click.Choice(catalog.ENGINES), default="quick", help="For --build.")
 @options.attack_strength_and_images
-@click.option("--baseline", metavar="FILE", help="Exit 1 if a figure has regressed from this file.")
-@click.option("--save-baseline", metavar="FILE", help="Keep the figures in this file.")
+@options.path("--baseline", help="Exit 1 if a figure has regressed from this file.")
+@options.path("--save-baseline", help="Keep the figures in this file.")
+@options.html
+@options.cluster
 @reporting
 def evaluate(**settings: Any) -> Outcome:
     """Measure accuracy under attack.
@@ -37,7 +35,6 @@ def evaluate(**settings: Any) -> Outcome:
     Example:
       edgedefense evaluate --data images --build build --attack pgd --threat adaptive
     """
-    from edgedefense import api
     from edgedefense.reports.accuracy_tables import accuracy_tables
 
     result = api.evaluate(**settings)
@@ -46,14 +43,14 @@ def evaluate(**settings: Any) -> Outcome:
 
 @click.command()
 @options.data
-@click.option("-o", "--output", metavar="DIR", required=True, help="A new folder.")
-@click.option("--attack", default="pgd", help=f"{_ATTACKS}.")
-@click.option("--threat", show_default="gray-box", help=f"{_THREATS}.")
-@click.option("--defense", show_default=catalog.DEFAULT_DEFENSE, help="For threats that see one.")
-@click.option("--build", metavar="BUILD", help="In place of --defense.")
-@click.option("--classifier", show_default=catalog.DEFAULT_CLASSIFIER)
-@options.classifier_weights
+@options.path("-o", "--output", metavar="DIR", required=True, help="A new folder.")
+@click.option("--attack", default="pgd", **_ATTACK)
+@click.option("--threat", show_default="gray-box", **_THREAT)
+@options.defense(show_default=catalog.DEFAULT_DEFENSE)
+@options.path("--build", metavar="BUILD", help="In place of --defense.")
+@options.classifier()
 @options.attack_strength_and_images
+@options.cluster
 @reporting
 def attack(**settings: Any) -> Outcome:
     """Save attacked images, losslessly, as a data folder.
@@ -62,17 +59,20 @@ def attack(**settings: Any) -> Outcome:
     Example:
       edgedefense attack --data images --attack apgd --eps 8/255 -o attacked
     """
-    from edgedefense import api
-
     result = api.attack(**settings)
     summary = "{attack}, {threat}, eps {eps}".format(**result["settings"])
     return result, [f"Wrote {result['images']} attacked images to {result['folder']} ({summary})."]
 
 
 @click.command()
-@click.argument("images", metavar="IMAGE_OR_DIR...", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="DIR", required=True, help="A new folder.")
-@click.option("--defense", default=catalog.DEFAULT_DEFENSE)
+@click.argument("images", metavar="IMAGE_OR_DIR...", nargs=-1, required=True, type=options.FILE)
+@options.path("-o", "--output", metavar="DIR", required=True, help="A new folder.")
+@options.defense(default=catalog.DEFAULT_DEFENSE)
+@click.option("--show", is_flag=True, help="Attack each photo, and draw every stage instead.")
+@click.option("--attack", default="pgd", **_ATTACK)
+@click.option("--threat", default="gray-box", **_THREAT)
+@options.eps
+@options.classifier()
 @reporting
 def defend(**settings: Any) -> Outcome:
     """Save images as the classifier sees them behind a defense.
@@ -80,23 +80,25 @@ def defend(**settings: Any) -> Outcome:
     \b
     Example:
       edgedefense defend attacked --defense paper -o defended
+      edgedefense defend photo.jpg --show -o pictures
     """
-    from edgedefense import api
-
     result = api.defend(**settings)
-    return result, [f"Wrote {len(result['images'])} defended images to {result['folder']}."]
+    kind = "pictures" if settings["show"] else "defended images"
+    return result, [f"Wrote {len(result['images'])} {kind} to {result['folder']}."]
 
 
 @click.command()
 @options.data
-@click.option("-o", "--output", metavar="FILE", default="tables.md")
-@click.option("--sr-data", metavar="DIR", show_default="14 images of --data", help="For PSNR.")
-@click.option("--edsr-weights", metavar="FILE", help="Full EDSR, which does not ship.")
+@options.path("-o", "--output", metavar="FILE", default="tables.md")
+@options.path("--sr-data", metavar="DIR", show_default="14 images of --data", help="For PSNR.")
+@options.path("--edsr-weights", help="Full EDSR, which does not ship.")
 @click.option("--quick", is_flag=True, help="A trial run: --limit 24 --large-limit 4.")
 @click.option("--limit", type=int, metavar="N", show_default="all", help="Images for MobileNet-V2.")
 @click.option(
     "--large-limit", type=int, metavar="N", show_default="100", help="For the large networks."
 )
+@options.html
+@options.cluster
 @reporting
 def reproduce(**settings: Any) -> Outcome:
     """Make the paper's Tables I to IV, and judge its claims.
@@ -105,7 +107,6 @@ def reproduce(**settings: Any) -> Outcome:
     Example:
       edgedefense reproduce --data images --sr-data Set14 --quick
     """
-    from edgedefense import api
     from edgedefense.reports.tables import table
 
     result = api.reproduce(**settings)

@@ -1,36 +1,54 @@
-"""Classifiers by name. Each takes RGB in [0, 1] at any size and returns 1,000 logits."""
-
-from pathlib import Path
+"""Float classifiers. Each takes RGB in [0, 1] and returns logits."""
 
 import keras
 import numpy as np
 import safetensors.numpy
+import tensorflow as tf
 
 from edgedefense.catalog import CLASSIFIERS
+from edgedefense.classifier_source import ClassifierSource
 from edgedefense.errors import InputError
-from edgedefense.hub import classifier_weights_path
+from edgedefense.networks.concurrent_graph import ConcurrentGraph
+from edgedefense.networks.frozen import frozen
 from edgedefense.networks.inception import inception_v3
 from edgedefense.networks.mobilenet import mobilenet_v2
 from edgedefense.networks.resnet import resnet_50
 from edgedefense.networks.subpixel import rgb_input
+from edgedefense.networks.user_models import NORMALISE, load_keras, standardised
 
-NORMALISE = "normalise"
 _BODIES = {"mobilenet-v2": mobilenet_v2, "resnet-50": resnet_50, "inception-v3": inception_v3}
 
 
-def load_classifier(name: str, weights: Path | None = None) -> keras.Model:
-    path = classifier_weights_path(name, weights)
-    source = CLASSIFIERS[name]
-    gain = 1 / np.array(source.deviation)
+def load_classifier(source: ClassifierSource) -> keras.Model:
+    return standardised(load_as_saved(source), source.input_range)
+
+
+def load_as_saved(source: ClassifierSource) -> keras.Model:
+    source.require_float()
+    return _from_hub(source) if source.is_from_hub else load_keras(source.path)
+
+
+def classifier_graph(source: ClassifierSource) -> ConcurrentGraph:
+    """For any size of image: a classifier that takes only one gets a bilinear resize."""
+    model = frozen(load_classifier(source))
+
+    def logits(images: tf.Tensor) -> tf.Tensor:
+        fits = source.size in (None, tuple(images.shape[1:3]))
+        return model(images if fits else tf.image.resize(images, source.size))
+
+    return ConcurrentGraph(logits)
+
+
+def _from_hub(source: ClassifierSource) -> keras.Model:
+    hub = CLASSIFIERS[source.name]
+    gain = 1 / np.array(hub.deviation)
     image = rgb_input()
-    normalise = keras.layers.Rescaling(list(gain), list(-gain * source.mean), name=NORMALISE)
+    normalise = keras.layers.Rescaling(gain.tolist(), (-gain * hub.mean).tolist(), name=NORMALISE)
     try:
-        logits = _BODIES[name](normalise(image), safetensors.numpy.load_file(path))
+        logits = _BODIES[source.name](normalise(image), safetensors.numpy.load_file(source.path))
     except (KeyError, ValueError, safetensors.SafetensorError):
         raise InputError(
-            f"{path} does not hold the weights of {name}; use model.safetensors from "
-            f"{source.repository} on the Hugging Face hub"
+            f"{source.path} does not hold the weights of {source.name}; use model.safetensors "
+            f"from {hub.repository} on the Hugging Face hub"
         ) from None
-    model = keras.Model(image, logits, name=name.replace("-", "_"))
-    model.trainable = False
-    return model
+    return keras.Model(image, logits, name=source.name.replace("-", "_"))

@@ -13,16 +13,29 @@ EXPANDED_CHANNELS = 128
 
 
 class CollapsibleBlock(layers.Layer):
-    """A wide k x k convolution, a 1 x 1 back and an optional residual, run as one convolution."""
+    """A wide k x k convolution, a 1 x 1 back and a fixed shortcut, run as one convolution.
 
-    def __init__(self, filters: int, size: int, *, residual: bool = False, **layer: Any) -> None:
+    The shortcut is a kernel, no larger than k x k, from the first inputs to the first outputs.
+    """
+
+    def __init__(
+        self,
+        filters: int,
+        size: int,
+        strides: int = 1,
+        *,
+        shortcut: np.ndarray | None = None,
+        variance: float = 0.1,
+        **layer: Any,
+    ) -> None:
         super().__init__(**layer)
-        self.filters, self.size, self.residual = filters, size, residual
+        self.filters, self.size, self.strides = filters, size, strides
+        self.shortcut, self.variance = shortcut, variance
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         wide = (self.size, self.size, input_shape[-1], EXPANDED_CHANNELS)
         narrow = (EXPANDED_CHANNELS, self.filters)
-        small = keras.initializers.VarianceScaling(0.1)
+        small = keras.initializers.VarianceScaling(self.variance)
         self.wide_kernel = self.add_weight(wide, "glorot_uniform", autocast=False)
         self.wide_bias = self.add_weight((EXPANDED_CHANNELS,), "zeros", autocast=False)
         self.narrow_kernel = self.add_weight(narrow, small, autocast=False)
@@ -31,9 +44,10 @@ class CollapsibleBlock(layers.Layer):
     def collapsed_weights(self) -> tuple[tf.Tensor, tf.Tensor]:
         kernel = tf.tensordot(self.wide_kernel, self.narrow_kernel, 1)
         bias = tf.tensordot(self.wide_bias, self.narrow_kernel, 1) + self.narrow_bias
-        if self.residual:
-            around = [self.size // 2] * 2
-            kernel += tf.pad(tf.eye(self.filters)[None, None], [around, around, [0, 0], [0, 0]])
+        if self.shortcut is not None:
+            around, _, inputs, outputs = np.subtract(kernel.shape, self.shortcut.shape)
+            margins = [(around // 2, around // 2)] * 2 + [(0, inputs), (0, outputs)]
+            kernel += np.pad(self.shortcut, margins).astype(np.float32)
         return kernel, bias
 
     def set_collapsed_weights(self, kernel: np.ndarray, bias: np.ndarray) -> None:
@@ -46,22 +60,32 @@ class CollapsibleBlock(layers.Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         kernel, bias = (tf.cast(weights, x.dtype) for weights in self.collapsed_weights())
-        return tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias)
+        return tf.nn.bias_add(tf.nn.conv2d(x, kernel, self.strides, "SAME"), bias)
+
+
+def block(
+    expanded: bool, name: str, filters: int, size: int, strides: int = 1, **training: Any
+) -> layers.Layer:
+    """The form that is trained, or the one that is deployed."""
+    if expanded:
+        return CollapsibleBlock(filters, size, strides, name=name, **training)
+    return layers.Conv2D(filters, size, strides, padding="same", name=name)
+
+
+def residual_blocks(x: keras.KerasTensor, count: int, expanded: bool) -> keras.KerasTensor:
+    channels = x.shape[-1]
+    for index in range(1, count + 1):
+        identity = np.eye(channels)[None, None]
+        x = block(expanded, f"sr_block{index}", channels, 3, shortcut=identity)(x)
+        x = layers.ReLU(name=f"sr_block{index}_relu")(x)
+    return x
 
 
 def sesr(channels: int, blocks: int, *, expanded: bool = False) -> keras.Model:
-    def block(filters: int, size: int, name: str, residual: bool = False) -> layers.Layer:
-        if expanded:
-            return CollapsibleBlock(filters, size, residual=residual, name=name)
-        return layers.Conv2D(filters, size, padding="same", name=name)
-
     frame = rgb_input()
-    x = first = block(channels, 5, "sr_first")(frame)
-    for index in range(1, blocks + 1):
-        x = block(channels, 3, f"sr_block{index}", residual=True)(x)
-        x = layers.ReLU(name=f"sr_block{index}_relu")(x)
-    x = layers.Add(name="sr_add_first")([x, first])
-    x = block(PACKED_CHANNELS, 5, "sr_last")(x)
+    first = block(expanded, "sr_first", channels, 5)(frame)
+    x = layers.Add(name="sr_add_first")([residual_blocks(first, blocks, expanded), first])
+    x = block(expanded, "sr_last", PACKED_CHANNELS, 5)(x)
     x = layers.Add(name="sr_add_frame", dtype="float32")([x, repeat_to_subpixels(frame)])
     return keras.Model(frame, unpack(x), name="sesr")
 

@@ -1,4 +1,4 @@
-"""The ending that x2 networks share: 12 packed channels, clipped, then depth-to-space."""
+"""The ending that the networks share: 12 packed channels, clipped, then depth-to-space."""
 
 import keras
 import numpy as np
@@ -7,7 +7,7 @@ from keras import layers
 
 # Channel (2 * dy + dx) * 3 + colour of a packed pixel is that colour of sub-pixel (dy, dx).
 PACKED_CHANNELS = 12
-CLIP = "sr_clip"
+CLIP, SHUFFLE = "sr_clip", "sr_shuffle"
 
 
 class DepthToSpace(layers.Layer):
@@ -24,10 +24,12 @@ def clip(x: keras.KerasTensor) -> keras.KerasTensor:
 
 
 def unpack(packed: keras.KerasTensor) -> keras.KerasTensor:
-    return DepthToSpace(name="sr_shuffle", dtype="float32")(clip(packed))
+    return DepthToSpace(name=SHUFFLE, dtype="float32")(clip(packed))
 
 
-def fixed_convolution(x: keras.KerasTensor, kernel: np.ndarray, name: str) -> keras.KerasTensor:
+def fixed_convolution(
+    x: keras.KerasTensor, kernel: np.ndarray, name: str, **geometry: int | str
+) -> keras.KerasTensor:
     layer = layers.Conv2D(
         kernel.shape[3],
         kernel.shape[:2],
@@ -35,6 +37,7 @@ def fixed_convolution(x: keras.KerasTensor, kernel: np.ndarray, name: str) -> ke
         trainable=False,
         name=name,
         dtype="float32",
+        **geometry,
     )
     result = layer(x)
     layer.set_weights([kernel])

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from edgedefense.reports.tables import figure, plain, table
 
-_ATTACKER_SEES = {
+ATTACKER_SEES = {
     "gray-box": "the classifier but not the defense",
     "known-size": "the classifier and the size of its input",
     "adaptive": "the whole defense",
@@ -29,7 +29,7 @@ def accuracy_tables(result: dict[str, Any]) -> Iterator[RenderableType]:
             else f"{settings['steps']} steps"
         )
         yield plain(f"{classifier}, {threat}, eps {settings['eps']}, {effort}", "bold")
-        yield plain(f"The attacker sees {_ATTACKER_SEES[threat]}.")
+        yield plain(f"The attacker sees {ATTACKER_SEES[threat]}.")
         unchanged = f"stored {attacked['attack']}" if attacked else "clean"
         yield table(
             ["defense", "precision", "attack", "images", "accuracy", "95% interval"],
@@ -47,13 +47,8 @@ def accuracy_tables(result: dict[str, Any]) -> Iterator[RenderableType]:
             names=3,
         )
         yield plain("")
-    if attacked:
-        yield plain(f"Measured on images that were attacked through {attacked['classifier']}.")
-        yield plain("For the clean accuracy, score the folder that they were made from.")
-    elif settings["all_images"]:
-        yield plain("Measured on all images, also those that the bare classifier gets wrong.")
-    else:
-        yield plain("Measured on the images that the bare float classifier gets right.")
+    yield plain(method_of(result))
+    yield from (plain(note, "yellow") for note in result["notes"])
     if build := result["build"]:
         yield plain(
             f"The build, estimated: {build['npu_ms']:.1f} ms on the NPU, "
@@ -62,3 +57,14 @@ def accuracy_tables(result: dict[str, Any]) -> Iterator[RenderableType]:
         )
     if result["regressions"] == []:
         yield plain("Nothing has regressed from the baseline.", "green")
+
+
+def method_of(result: dict[str, Any]) -> str:
+    if attacked := result.get("already_attacked"):
+        return (
+            f"Measured on images that were attacked through {attacked['classifier']}. "
+            "For the clean accuracy, score the folder that they were made from."
+        )
+    if result["settings"].get("all_images"):
+        return "Measured on all images, also those that the bare classifier gets wrong."
+    return "Measured on the images that the bare float classifier gets right."

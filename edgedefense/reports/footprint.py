@@ -3,6 +3,7 @@
 from typing import Any
 
 from edgedefense.build_folder import Build
+from edgedefense.sizes import as_text
 
 _MEMORY_NAMES = {"sram": "NPU SRAM", "flash": "flash", "data": "CPU data", "code": "CPU code"}
 
@@ -17,13 +18,20 @@ def footprint(build: Build) -> dict[str, Any]:
         "target": target.name,
         "fits": not problems,
         "problems": problems,
+        "notes": manifest["notes"],
+        "frame_size": as_text(build.frame_size),
         "npu_ms": npu_ms(build, manifest["layers"]),
         "cpu_operators": len(manifest["cpu_operators"]),
         "sram_bytes": used["sram"],
         "ram_bytes": used["sram"] + used["data"] if is_linked else None,
         "flash_bytes": used["flash"] + used["code"] if is_linked else None,
         "memory": [
-            {"name": label, "used": used.get(name), "available": target.memory[name].size}
+            {
+                "name": label,
+                "origin": target.memory[name].origin,
+                "used": used.get(name),
+                "available": target.memory[name].size,
+            }
             for name, label in _MEMORY_NAMES.items()
         ],
     }
@@ -44,5 +52,6 @@ def problems_of(build: Build) -> list[str]:
         if used > (available := build.target.memory[name].size):
             problems.append(
                 f"it needs {used:,} bytes of {_MEMORY_NAMES[name]} but has {available:,}"
+                + f"; the smallest size that fits is {-(-used // 1024)}K" * (name == "sram")
             )
     return problems

@@ -9,7 +9,7 @@ from edgedefense.target import Target
 _GRACE_S = 30
 
 
-def run_on_fvp(elf: Path, workspace: Path, target: Target, limit_s: int) -> str:
+def run_on_fvp(elf: Path, workspace: Path, target: Target, limit_s: int, *, timed: bool) -> str:
     """Returns what the FVP and the firmware printed. Semihosting opens files in `workspace`."""
     program = FVP.require()
     # The FVP gives = and @ in a path a meaning, so it sees only a plain name.
@@ -24,8 +24,9 @@ def run_on_fvp(elf: Path, workspace: Path, target: Target, limit_s: int) -> str:
         "cpu0.semihosting-stack_base": 0,
         "cpu0.semihosting-heap_limit": 0,
         "cpu0.semihosting-cwd": workspace,
-        "ethosu.extra_args": "--fast",  # `run` asks for logits, not for timing
     }
+    if not timed:
+        parameters["ethosu.extra_args"] = "--fast"  # the same logits, but no true cycle counts
     command = [program, "-a", "image.elf", "--timelimit", str(limit_s)]
     for name, value in parameters.items():
         command += ["-C", f"{name}={value}"]

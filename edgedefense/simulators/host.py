@@ -11,13 +11,21 @@ from typing import Any
 
 from edgedefense.simulators.ethos_u55.device import Npu
 from edgedefense.simulators.uart import FRAMES_FILE
-from edgedefense.toolchain.compiler import native_library
+from edgedefense.toolchain.compiler import DEMO_SOURCES, native_library
 
-_SOURCES = ["src/*.c", "app/*.c", "generated/*.c", "boards/host/*.c"]
+_SOURCES = [*DEMO_SOURCES, "boards/host/*.c"]
 _ONE_AT_A_TIME = threading.Lock()  # the firmware's buffers are static
 
 
-class _OwnMemory:
+class OwnMemory:
+    """The process's own. Its caches are coherent, so there is nothing to maintain."""
+
+    def clean(self, address: int, length: int) -> None:
+        pass
+
+    def invalidate(self, address: int, length: int) -> None:
+        pass
+
     def read(self, address: int, length: int) -> bytes:
         return ctypes.string_at(address, length)
 
@@ -25,9 +33,10 @@ class _OwnMemory:
         ctypes.memmove(address, content, len(content))
 
 
-def run_on_host(project: Path, workspace: Path, npu: Npu) -> str:
+def run_on_host(project: Path, workspace: Path, npu: Npu, memory: OwnMemory | None = None) -> str:
     """Returns what the firmware printed."""
     library = native_library(project, _SOURCES)
+    memory = memory or OwnMemory()
     printed, failures = bytearray(), list[BaseException]()
 
     def callback(function: Callable[..., Any], *signature: Any) -> Any:
@@ -45,7 +54,10 @@ def run_on_host(project: Path, workspace: Path, npu: Npu) -> str:
     with (workspace / FRAMES_FILE).open("rb") as frames, _ONE_AT_A_TIME:
         callbacks = [
             callback(npu.read, c_uint32, c_uint32),
-            callback(partial(npu.write, bus=_OwnMemory()), None, c_uint32, c_uint32),
+            callback(npu.write, None, c_uint32, c_uint32),
+            callback(partial(npu.work, memory), c_uint32),
+            callback(memory.clean, None, c_void_p, c_uint32),
+            callback(memory.invalidate, None, c_void_p, c_uint32),
             callback(
                 lambda address, size: frames.readinto((c_uint8 * size).from_address(address)),
                 c_uint32,

@@ -21,9 +21,9 @@ class StubNpu(Npu):
         return IRQ_RAISED | END_REACHED
 
 
-def count_instructions(build: Build) -> dict[str, int]:
-    """By job. The filters' loops do not branch on pixels, so one frame stands for all."""
+def count_instructions(build: Build) -> tuple[dict[str, int], int | None]:
+    """By job, and the stack's depth. No loop branches on pixels, so one frame stands for all."""
     frame = np.random.default_rng(0).integers(256, size=(*build.frame_size, 3), dtype=np.uint8)
     (result,) = run_firmware(build, [frame], "qemu", StubNpu(build))
     counts = (round(ticks * INSTRUCTIONS_PER_TICK) for ticks in result.job_ticks)
-    return dict(zip(build.manifest["jobs"], counts, strict=True))
+    return dict(zip(build.manifest["jobs"], counts, strict=True)), result.stack_bytes

@@ -8,9 +8,8 @@ import numpy as np
 from edgedefense.defense import Defense
 from edgedefense.images import Pixels
 from edgedefense.locations import FIRMWARE
+from edgedefense.sizes import FRAME_SIDES
 from edgedefense.toolchain.compiler import native_library
-
-_SIDES = range(16, 1024)
 
 
 class NativeFilters:
@@ -21,7 +20,7 @@ class NativeFilters:
     def apply(self, defense: Defense, frame: Pixels) -> Pixels:
         frame = np.array(frame, np.uint8, order="C")
         height, width, channels = frame.shape
-        if height not in _SIDES or width not in _SIDES or channels != 3:
+        if height not in FRAME_SIDES or width not in FRAME_SIDES or channels != 3:
             raise ValueError(f"the C filters take RGB of 16 to 1,023 a side, not {frame.shape}")
         scratch = np.empty(frame.size + 4096, np.int16)  # more than filters.h asks for at any size
         in_place = (frame.ctypes, frame.ctypes, height, width)

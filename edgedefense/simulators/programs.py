@@ -30,7 +30,11 @@ class ExternalProgram:
 
     @property
     def why_missing(self) -> str:
-        return f"{self.name} is not on PATH; {self.cure}, or set {self.setting} to its path"
+        return f"{self.name} is not on PATH; {self.how_to_get}"
+
+    @property
+    def how_to_get(self) -> str:
+        return f"{self.cure}, or set {self.setting} to its path"
 
 
 FVP = ExternalProgram(

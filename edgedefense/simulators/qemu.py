@@ -4,6 +4,9 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
 
 from edgedefense.errors import JobError
 from edgedefense.processes import started
@@ -43,9 +46,17 @@ def run_in_qemu(
         theirs.close()
         try:
             with suppress(ConnectionError):  # QEMU may be gone before it says that it exits
-                serve_npu(GdbRemote(ours), npu, limit_s)
+                serve_npu(GdbRemote(ours), npu, limit_s, _sleep_address(elf))
         except TimeoutError:
             raise JobError("the firmware hung in QEMU and was stopped") from None
     if not uart.exists() or not uart.stat().st_size:
         raise JobError(f"the firmware printed nothing in QEMU. {log.read_text(errors='replace')}")
     return uart.read_bytes().decode(errors="replace")
+
+
+def _sleep_address(elf: Path) -> int | None:
+    """The board's WFI. An NPU that works only then shows whether the CPU left its input alone."""
+    with elf.open("rb") as file:
+        symbols: Any = ELFFile(file).get_section_by_name(".symtab")
+        found = symbols and symbols.get_symbol_by_name("board_sleeps_here")
+        return found[0]["st_value"] & ~1 if found else None

@@ -10,7 +10,7 @@ import capstone
 from capstone import arm
 
 from edgedefense.errors import JobError
-from edgedefense.simulators.ethos_u55.device import CMD, IRQ_RAISED, STATUS, Npu
+from edgedefense.simulators.ethos_u55.device import Npu
 from edgedefense.simulators.gdb_remote import GdbRemote
 
 _NPU_PAGE, _PAGE_BYTES, _NPU_IRQ = 0x5810_2000, 0x1000, 56
@@ -22,20 +22,36 @@ _NUMBERS = {arm.ARM_REG_R0 + n: n for n in range(13)} | {arm.ARM_REG_SP: 13, arm
 _WORDS_MOVED = {arm.ARM_INS_LDR: 1, arm.ARM_INS_STR: 1, arm.ARM_INS_LDRD: 2, arm.ARM_INS_STRD: 2}
 
 
-def serve_npu(gdb: GdbRemote, npu: Npu, limit_s: float) -> None:
-    """Runs the CPU until the firmware exits."""
+def serve_npu(gdb: GdbRemote, npu: Npu, limit_s: float, sleeps_at: int | None = None) -> None:
+    """Runs the CPU until the firmware exits.
+
+    The NPU works when the CPU reaches the address `sleeps_at` or, with none, as soon as it starts.
+    """
     decoder = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
     decoder.detail = True
     gdb.ask(f"Z4,{_NPU_PAGE:x},{_PAGE_BYTES:x}")
     deadline = time.monotonic() + limit_s
-    while "watch" in gdb.ask("c"):
+    while (stop := gdb.ask("c")).startswith("T05"):
         if time.monotonic() > deadline:
             raise TimeoutError
-        address = gdb.register(_PC)
-        instruction = next(decoder.disasm(gdb.read(address, 4), address), None)
-        if instruction is None or instruction.id not in _WORDS_MOVED:
-            raise JobError(f"the instruction at {address:#x} must access NPU registers by the word")
-        _carry_out(instruction, gdb, npu)
+        had_job, is_asleep = npu.has_job, "watch" not in stop
+        if is_asleep:
+            gdb.ask(f"z0,{sleeps_at:x},2")
+        else:
+            _carry_out(_instruction_at_pc(decoder, gdb), gdb, npu)
+        if npu.has_job and (is_asleep or sleeps_at is None):
+            if npu.work(gdb):
+                _raise_interrupt(gdb)
+        elif npu.has_job and not had_job:
+            gdb.ask(f"Z0,{sleeps_at:x},2")
+
+
+def _instruction_at_pc(decoder: capstone.Cs, gdb: GdbRemote) -> capstone.CsInsn:
+    address = gdb.register(_PC)
+    instruction = next(decoder.disasm(gdb.read(address, 4), address), None)
+    if instruction is None or instruction.id not in _WORDS_MOVED:
+        raise JobError(f"the instruction at {address:#x} must access NPU registers by the word")
+    return instruction
 
 
 def _carry_out(instruction: capstone.CsInsn, gdb: GdbRemote, npu: Npu) -> None:
@@ -58,9 +74,7 @@ def _carry_out(instruction: capstone.CsInsn, gdb: GdbRemote, npu: Npu) -> None:
         gdb.set_register(base, gdb.register(base) - _SHADOW + _NPU_PAGE)
 
     for offset, value in zip(offsets, stored, strict=False):
-        npu.write(offset, value, gdb)
-        if offset == CMD and value & 1 and npu.read(STATUS) & IRQ_RAISED:
-            _raise_interrupt(gdb)
+        npu.write(offset, value)
 
 
 def _raise_interrupt(gdb: GdbRemote) -> None:

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from edgedefense.build_folder import ELF, Build
+from edgedefense.build_folder import Build
 from edgedefense.images import Pixels
 from edgedefense.progress import Progress, no_progress
 from edgedefense.simulators.ethos_u55.device import Npu
@@ -15,6 +15,7 @@ from edgedefense.simulators.qemu import run_in_qemu
 from edgedefense.simulators.uart import FRAMES_FILE, FrameResult, parse_output
 
 _LIMIT_S_PER_FRAME = {"fvp": 900, "qemu": 120}
+_TIMED_LIMIT_S = 3600
 
 
 def run_firmware(
@@ -37,7 +38,13 @@ def run_firmware(
             return parse_output(run_on_host(build.project(), workspace, npu), count)
         limit_s = _LIMIT_S_PER_FRAME[place] * (count + 1)
         if place == "fvp":
-            return parse_output(
-                run_on_fvp(build.file(ELF), workspace, build.target, limit_s), count
-            )
-        return parse_output(run_in_qemu(build.file(ELF), workspace, npu, limit_s), count)
+            text = run_on_fvp(build.simulated_elf(), workspace, build.target, limit_s, timed=False)
+            return parse_output(text, count)
+        return parse_output(run_in_qemu(build.simulated_elf(), workspace, npu, limit_s), count)
+
+
+def time_on_fvp(build: Build) -> str:
+    """What the firmware prints for its self-test's frame, on the FVP's cycle-accurate NPU."""
+    with tempfile.TemporaryDirectory() as name:
+        elf = build.simulated_elf()
+        return run_on_fvp(elf, Path(name), build.target, _TIMED_LIMIT_S, timed=True)

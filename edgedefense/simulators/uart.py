@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgedefense.errors import JobError
+from edgedefense.errors import InputError, JobError
 
 FRAMES_FILE = "frames.rgb"
 _FRAME = re.compile(
-    r"^frame (\d{1,9})\nlogits ((?:[0-9a-f]{2})+)\nticks((?: \d{1,10})+)\n((?:top \d{1,5} .*\n)+)",
+    r"^frame (\d{1,9})\nnpu-cycles .*\nlogits ((?:[0-9a-f]{2})+)\nticks((?: \d{1,10})+)\n"
+    r"((?:top \d{1,5} .*\n)+)",
     re.MULTILINE | re.ASCII,
 )
 
@@ -19,13 +20,13 @@ class FrameResult:
     logits: list[int]
     top: list[tuple[int, str]]
     job_ticks: list[int]
+    stack_bytes: int | None  # the deepest in the whole run, where the board measures it
 
 
 def parse_output(text: str, frames: int) -> list[FrameResult]:
     """Simulators print lines of their own before and after the firmware's; those are ignored."""
     text = text.replace("\r\n", "\n")
-    if error := re.search(r"^error (.*)", text, re.MULTILINE):
-        raise JobError(f"the firmware failed: {error[1]}")
+    _require_no_error(text)
     blocks = _FRAME.findall(text)
     is_whole = re.search(r"^self-test passed\n(.*\n)*done\n", text, re.MULTILINE)
     if not is_whole or [int(block[0]) for block in blocks] != list(range(frames)):
@@ -33,12 +34,37 @@ def parse_output(text: str, frames: int) -> list[FrameResult]:
         raise JobError(
             f"the firmware classified {len(blocks)} of {frames} frames. It ended:\n{last}"
         )
-    return [_result(*block[1:]) for block in blocks]
+    stack = re.search(r"^stack (\d{1,9}) of ", text, re.MULTILINE | re.ASCII)
+    depth = int(stack[1]) if stack else None
+    return [_result(logits, ticks, top, depth) for _, logits, ticks, top in blocks]
 
 
-def _result(logits: str, ticks: str, top: str) -> FrameResult:
-    ranked = [(int(index), name) for index, name in re.findall(r"top (\d+) (.*)", top)]
+def parse_counters(text: str, program_id: str) -> list[tuple[int, int]]:
+    """The NPU's total and active cycles for each frame. A terminal may have stamped each line."""
+    printed = set(re.findall(r"\bprogram ([0-9a-f]{12})\b", text))
+    if printed != {program_id}:
+        found = (
+            f"is from the program {min(printed - {program_id})}" if printed else "names no program"
+        )
+        raise InputError(
+            f"the firmware's output {found}, but the build's is {program_id}; capture this "
+            "build's UART from reset"
+        )
+    _require_no_error(text)
+    pairs = re.findall(r"\bnpu-cycles (\d{1,10}) (\d{1,10})\r?\n", text, re.ASCII)
+    if not pairs or not all(int(total) for total, _ in pairs):
+        raise InputError("the firmware printed no cycle counts; an emulated NPU has none")
+    return [(int(total), int(active)) for total, active in pairs]
+
+
+def _require_no_error(text: str) -> None:
+    if error := re.search(r"^error (.*)", text, re.MULTILINE):
+        raise JobError(f"the firmware failed: {error[1]}")
+
+
+def _result(logits: str, ticks: str, top: str, stack_bytes: int | None) -> FrameResult:
+    ranked = [(int(index), name) for index, name in re.findall(r"top (\d+) (.*)", top, re.ASCII)]
     values = np.frombuffer(bytes.fromhex(logits), np.int8).tolist()
     if any(index >= len(values) for index, _ in ranked):
         raise JobError("the firmware named a class that has no logit")
-    return FrameResult(values, ranked, [int(count) for count in ticks.split()])
+    return FrameResult(values, ranked, [int(count) for count in ticks.split()], stack_bytes)

@@ -1,18 +1,19 @@
 """Compiling the firmware's C with the Clang and LLD inside the `ziglang` wheel."""
 
 import ctypes
-import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from edgedefense.cache import Cache
 from edgedefense.errors import InputError
-from edgedefense.files import write_atomically
+from edgedefense.files import digest_of, sha256_of, write_atomically
 from edgedefense.locations import cache_folder
 from edgedefense.processes import run_program
 
@@ -22,34 +23,47 @@ INCLUDES = ["-Iinclude", "-Isrc", "-Iapp", "-Igenerated"]
 _FLAGS = ["-std=c11", "-O2", "-g0", "-Wall", "-Wextra", "-Werror", "-ffreestanding", *INCLUDES]
 # The same float results on every CPU, and a square root that needs no library.
 _FLAGS += ["-ffp-contract=off", "-fno-math-errno"]
-_CORTEX_M55 = ["-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m55+mve_fp"]
+DEMO_SOURCES = ["src/*.c", "npu/built_in.c", "app/*.c", "generated/*.c"]
 
 
-def link_firmware(project: Path, elf: Path) -> None:
-    """Writes the map beside the ELF. Paths stay relative so that no folder's name is in either."""
-    sources = _sources(project, ["src/*.c", "app/*.c", "generated/*.c", f"{_BOARD}/*.c"])
+@contextmanager
+def linker_for(project: Path, *, helium: bool = True) -> Iterator[Callable[[str, Path], None]]:
+    """Compiles, and yields a function that links, from a MEMORY script's text to an ELF and a map.
+
+    Paths stay relative so that no folder's name is in either.
+    """
+    sources = _sources(project, [*DEMO_SOURCES, f"{_BOARD}/*.c"])
+    cpu = "-mcpu=cortex_m55+mve_fp" if helium else "-mcpu=cortex_m55+fp_armv8d16-mve-mve_fp"
+    flags = ["-target", "thumb-freestanding-eabihf", cpu, *_FLAGS]
+    flags += ["-ffunction-sections", "-fdata-sections"]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         objects = [f"{Path(source).stem}.o" for source in sources]
 
         def compile_one(source: str, output: str) -> None:
-            flags = [*_CORTEX_M55, *_FLAGS, "-ffunction-sections", "-fdata-sections"]
-            _zig(["cc", *flags, "-c", source, "-o", folder / output], project)
+            key = [_digest(project, [source]), flags]
+
+            def compiled() -> bytes:
+                _zig(["cc", *flags, "-c", source, "-o", folder / output], project)
+                return (folder / output).read_bytes()
+
+            (folder / output).write_bytes(Cache("stages").get(key, compiled))
+
+        def link(memory_script: str, elf: Path) -> None:
+            (folder / "memory.ld").write_text(memory_script)
+            scripts = ["-T", "memory.ld", "-T", f"{project}/{_BOARD}/link.ld"]
+            outputs = ["-o", str(elf), f"-Map={elf.with_suffix('.map')}"]
+            _zig(["ld.lld", "--gc-sections", "--nmagic", *scripts, *objects, *outputs], folder)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(compile_one, sources, objects))
-        scripts = ["-L", f"{project}/generated", "-T", f"{project}/{_BOARD}/link.ld"]
-        outputs = ["-o", str(elf), f"-Map={elf.with_suffix('.map')}"]
-        _zig(["ld.lld", "--gc-sections", "--nmagic", *scripts, *objects, *outputs], folder)
+        yield link
 
 
 def native_library(project: Path, patterns: Sequence[str]) -> ctypes.CDLL:
     """Some of the firmware's sources as a shared library for this machine, cached by content."""
     sources = _sources(project, patterns)
-    digest = hashlib.sha256(f"{version('ziglang')} {os.uname().machine} {_FLAGS}".encode())
-    for name in [*sources, *_sources(project, ["**/*.h"])]:
-        digest.update(hashlib.sha256((project / name).read_bytes()).digest())
-    library = cache_folder("native") / f"{digest.hexdigest()[:32]}.so"
+    library = cache_folder("native") / f"{_digest(project, sources)[:32]}.so"
     if not library.exists():
         with tempfile.TemporaryDirectory() as name:
             output = Path(name) / "firmware.so"
@@ -59,6 +73,11 @@ def native_library(project: Path, patterns: Sequence[str]) -> ctypes.CDLL:
             _zig(["cc", *flags, *sources, "-o", output], project)
             write_atomically(library, output.read_bytes())
     return ctypes.CDLL(str(library))
+
+
+def _digest(project: Path, sources: Sequence[str]) -> str:
+    files = {name: sha256_of(project / name) for name in [*sources, *_sources(project, ["**/*.h"])]}
+    return digest_of([version("ziglang"), os.uname().machine, _FLAGS, files])
 
 
 def _sources(project: Path, patterns: Sequence[str]) -> list[str]:

@@ -6,9 +6,10 @@ from pathlib import Path
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from edgedefense.build_folder import ELF, PROJECT, SIMULATED_ELF
 from edgedefense.locations import FIRMWARE, firmware_sources
-from edgedefense.target import Region, Target
-from edgedefense.toolchain.compiler import link_firmware
+from edgedefense.target import Region
+from edgedefense.toolchain.compiler import linker_for
 from edgedefense.toolchain.generated_source import (
     FirmwareData,
     config_header,
@@ -16,23 +17,21 @@ from edgedefense.toolchain.generated_source import (
     model_source,
 )
 
-# A pipeline that does not fit is linked into QEMU's large DDR, only to be measured.
-_MEASURING_REGIONS = {
+# Where the simulators have room for anything: ITCM, and three blocks of DDR.
+_ROOMY = {
+    "code": Region(0x1000_0000, 0x8_0000),
+    "data": Region(0xB000_0000, 0x1000_0000),
     "sram": Region(0x9000_0000, 0x1000_0000),
     "flash": Region(0x7000_0000, 0x1000_0000),
 }
-_ALIGNMENT_ALLOWANCE = 96
 
 
-def write_and_link(data: FirmwareData, target: Target, project: Path, elf: Path) -> dict[str, int]:
-    """Returns the bytes used in each of the target's memories, which may be more than they hold."""
-    program = data.program
-    flash_bytes = len(program.payload) + len(program.constants) + _ALIGNMENT_ALLOWANCE
-    memory = dict(target.memory)
-    for name, needed in (("sram", program.arena_bytes), ("flash", flash_bytes)):
-        if needed > memory[name].size:
-            memory[name] = _MEASURING_REGIONS[name]
+def write_and_link(data: FirmwareData, folder: Path) -> dict[str, int]:
+    """Returns the bytes used in each of the target's memories, which may be more than they hold.
 
+    If they are, or if the simulators lack those memories, a second ELF is kept for the simulators.
+    """
+    project, memory = folder / PROJECT, data.target.memory
     for source in firmware_sources():
         copy = project / source.relative_to(FIRMWARE)
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -42,8 +41,15 @@ def write_and_link(data: FirmwareData, target: Target, project: Path, elf: Path)
     (generated / "edgedefense_config.h").write_text(config_header(data))
     (generated / "model.c").write_text(model_source(data))
     (generated / "memory.ld").write_text(memory_script(memory))
-    link_firmware(project, elf)
-    return _bytes_used(elf, memory)
+    with linker_for(project) as link:
+        link(memory_script(_ROOMY), simulated := folder / SIMULATED_ELF)
+        simulated.with_suffix(".map").unlink()
+        used = _bytes_used(simulated, _ROOMY)
+        if all(used[name] <= region.size for name, region in memory.items()):
+            link(memory_script(memory), folder / ELF)
+            if data.target.fits_simulators:
+                simulated.unlink()
+    return used
 
 
 def _bytes_used(elf: Path, memory: dict[str, Region]) -> dict[str, int]:
@@ -51,7 +57,8 @@ def _bytes_used(elf: Path, memory: dict[str, Region]) -> dict[str, int]:
         sections = [section.header for section in ELFFile(file).iter_sections()]
     placed = [section for section in sections if section.sh_flags & SH_FLAGS.SHF_ALLOC]
     used = {
-        name: sum(s.sh_size for s in placed if 0 <= s.sh_addr - region.origin < region.size)
+        name: max(s.sh_addr + s.sh_size for s in placed if region.origin <= s.sh_addr < region.end)
+        - region.origin
         for name, region in memory.items()
     }
     is_writable = SH_FLAGS.SHF_WRITE

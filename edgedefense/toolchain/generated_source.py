@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from edgedefense.defense import Defense
 from edgedefense.npu_program import Program
-from edgedefense.target import Region
+from edgedefense.target import BUS_BYTES, CACHE_LINE, Port, Region, Target
 
 _NOTICE = "/* Written by edgedefense build. */\n"
 _BYTES_PER_LINE = 64
@@ -17,6 +17,7 @@ _ESCAPED = [chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in range(2
 @dataclass(frozen=True)
 class FirmwareData:
     defense: Defense
+    target: Target
     frame_size: tuple[int, int]
     program: Program
     estimated_cycles: int
@@ -49,9 +50,25 @@ def config_header(data: FirmwareData) -> str:
         "USES_WAVELET": int("wavelet" in jobs),
         "LOGIT_SCALE": f"{data.logit_scale!r}f",
         "LOGIT_ZERO_POINT": f"({data.logit_zero_point})",
+        "NPU_MACS": data.target.macs,
+        "PROGRAM_ID": f'"{data.program.short_id}"',
+        "SRAM_TIMING": _timing_adapter(data.target.bandwidth["sram"], is_flash=False),
+        "FLASH_TIMING": _timing_adapter(data.target.bandwidth["flash"], is_flash=True),
     }
     lines = "".join(f"#define EDGEDEFENSE_{name} {value}\n" for name, value in values.items())
     return f"{_NOTICE}#pragma once\n\n{lines}"
+
+
+def _timing_adapter(port: Port, *, is_flash: bool) -> str:
+    """The registers by which Corstone-300 slows a memory to the profile's latency and bandwidth.
+
+    In order: reads, writes and both in flight; read and write latency; cycles on and off in each
+    period; beats in a period. All but latency and beats are as Arm sets them for such a memory.
+    """
+    in_flight, on, off = ((2, 0, 0), 320, 80) if is_flash else ((8, 8, 0), 3999, 1)
+    latencies = (port.latency_cycles, 0 if is_flash else port.latency_cycles)
+    beats = max(round((on + off) * port.bytes_per_cycle / BUS_BYTES), 1)
+    return f"{{{', '.join(map(str, (*in_flight, *latencies, on, off, beats)))}}}"
 
 
 def model_source(data: FirmwareData) -> str:
@@ -61,7 +78,7 @@ def model_source(data: FirmwareData) -> str:
     names = "".join(f"    {c_string(name.encode())},\n" for name in data.class_names)
     return f"""{_NOTICE}#include "model.h"
 
-static uint8_t arena[{program.arena_bytes}] EDGEDEFENSE_IN_SRAM;
+static uint8_t arena[{-(-program.arena_bytes // CACHE_LINE) * CACHE_LINE}] EDGEDEFENSE_IN_SRAM;
 static const uint8_t payload[] EDGEDEFENSE_IN_FLASH =
     {c_string(program.payload)};
 static const uint8_t constants[] EDGEDEFENSE_IN_FLASH =
@@ -75,7 +92,9 @@ static const edgedefense_program program = {{
     .payload = payload,
     .payload_bytes = {len(program.payload)},
     .constants = constants,
+    .constants_bytes = {len(program.constants)},
     .arena = arena,
+    .arena_bytes = sizeof arena,
     .limit_ticks = {limit_ticks}u,
 }};
 

@@ -1,72 +1,178 @@
-"""From a defense's network and a classifier to one graph that the NPU can run whole."""
+"""From a defense's network and a classifier to one float graph that the NPU can run whole.
+
+The passes work on the converter's output, where nested models are flat, batch norm is folded and
+every way of writing a normalisation has become the same few operators.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
 
 import keras
 import numpy as np
-from keras import layers
+import tensorflow as tf
+from tensorflow.lite.python.convert_phase import ConverterError
 
-from edgedefense.networks.classifiers import NORMALISE
+from edgedefense.errors import InputError
 from edgedefense.networks.fsrcnn import without_prelu
-from edgedefense.networks.pretrained import with_weights
-from edgedefense.networks.subpixel import CLIP, PACKED_CHANNELS
+from edgedefense.networks.subpixel import PACKED_CHANNELS, SHUFFLE
+from edgedefense.networks.user_models import NORMALISE, leaves
+from edgedefense.sizes import Size
+from edgedefense.toolchain.tflite_graph import Code, Graph, Operator, schema
 
-Padding = tuple[tuple[int, int], tuple[int, int]]
+Padding = Sequence[Sequence[int]]  # before and after, for rows and then for columns
 
 
-def lower(front: keras.Model | None, classifier: keras.Model, size: tuple[int, int]) -> keras.Model:
+def lower(front: keras.Model | None, classifier: keras.Model, size: Size) -> bytes:
     """Equal in float to `classifier(front(frame))`, but with no final depth-to-space."""
-    x = frame = keras.Input((*size, 3), batch_size=1, name="frame")
-    if front is not None:
-        front = without_prelu(front) if front.name == "fsrcnn" else front
-        x = keras.Model(front.input, front.get_layer(CLIP).output, name="front")(frame)
+    if front is not None and front.name == "fsrcnn":
+        front = without_prelu(front)
+    graph = Graph(to_float_tflite([classifier] if front is None else [front, classifier], size))
+    shuffle = graph.operator_named(SHUFFLE)
+    if not _fold_into_first_convolution(graph, shuffle) and shuffle:
+        _shuffle_by_convolution(graph, shuffle)
+    return graph.to_bytes()
 
-    stem, padding = _first_convolution(classifier)
-    normalise = classifier.get_layer(NORMALISE)
-    gain = np.array(normalise.scale)
-    kernel, bias = stem.get_weights()
-    kernel, strides = kernel * gain[:, None], stem.strides
-    if x.shape[-1] == PACKED_CHANNELS:
-        kernel, padding = fold_depth_to_space(kernel, padding, x.shape[1:3])
-        strides = (1, 1)
 
-    # The gain folds into the kernel. The mean cannot, because padding must be the mean colour.
-    # A convolution's bias subtracts it: an addition would fetch it from flash for each pixel.
-    minus_mean = np.tile(np.array(normalise.offset) / gain, x.shape[-1] // 3)
-    identity = np.eye(len(minus_mean))[None, None]
-    x = with_weights(layers.Conv2D(len(minus_mean), 1, name=NORMALISE), x, identity, minus_mean)
-    x = layers.ZeroPadding2D(padding, name=f"{stem.name}_pad")(x)
-    folded = layers.Conv2D(
-        len(bias), kernel.shape[:2], strides, activation=stem.activation, name=stem.name
-    )
-    x = with_weights(folded, x, kernel, bias)
-    return keras.Model(frame, keras.Model(stem.output, classifier.output, name="body")(x))
+def to_float_tflite(models: Sequence[keras.Model], size: Size) -> bytes:
+    """The models one after another. Each operator's output is named after its Keras layer."""
+
+    def chain(x: tf.Tensor) -> tf.Tensor:
+        for model in models:
+            x = model(x, training=False)
+        return x
+
+    function = tf.function(chain, autograph=False)
+    concrete = function.get_concrete_function(tf.TensorSpec((1, *size, 3)))
+    layers = {layer.name for model in models for layer in leaves(model)}
+    try:
+        converted = tf.lite.TFLiteConverter.from_concrete_functions([concrete], function).convert()
+    except ConverterError as error:
+        culprits = sorted(name for name in layers if f"/{name}/" in str(error)) or ["(unnamed)"]
+        raise InputError(f"the layer {culprits[0]} has no TFLite operator; replace it") from None
+    graph = Graph(converted)
+
+    def layer_of(operator: Operator) -> str:
+        path = graph.name(operator.outputs[0]).split(";")[-1].split("/")
+        unnamed = "logits" if graph.output in operator.outputs else path[-1]
+        return next((part for part in reversed(path) if part in layers), unnamed)
+
+    name_tensors(graph, list(map(layer_of, graph.operators)))
+    return graph.to_bytes()
+
+
+def name_tensors(graph: Graph, layers: Sequence[str]) -> None:
+    """After their operators' layers. The converter's names depend on what it converted before."""
+    seen = Counter[str]()
+    for operator, layer in zip(graph.operators, layers, strict=True):
+        seen[layer] += 1
+        name = layer if seen[layer] == 1 else f"{layer}/{seen[layer]}"
+        for number, tensor in enumerate(operator.outputs):
+            graph.tensors[tensor].name = (f"{name}/output{number}" if number else name).encode()
+        for number, tensor in enumerate(operator.inputs):
+            if tensor >= 0 and graph.data(tensor):
+                graph.tensors[tensor].name = f"{name}/constant{number}".encode()
+    graph.tensors[graph.input].name = b"frame"
 
 
 def fold_depth_to_space(
-    kernel: np.ndarray, padding: Padding, packed_size: tuple[int, int]
+    kernel: np.ndarray, padding: Padding, packed_size: Sequence[int]
 ) -> tuple[np.ndarray, Padding]:
     """The stride-1 kernel over packed pixels that equals a stride-2 one over shuffled pixels."""
     alignment, folded_padding = [], []
-    for taps, (before, after), size in zip(kernel.shape, padding, packed_size, strict=False):
+    for taps, (before, after), size in zip(kernel.shape[1:3], padding, packed_size, strict=True):
         lead = before % 2
         trail = (lead + taps) % 2
         alignment.append((lead, trail))
         outputs = (2 * size + before + after - taps) // 2 + 1
         folded_before, folded_taps = (before + lead) // 2, (lead + taps + trail) // 2
         folded_padding.append((folded_before, outputs + folded_taps - 1 - size - folded_before))
-    aligned = np.pad(kernel, [*alignment, (0, 0), (0, 0)])
-    rows, columns = aligned.shape[0] // 2, aligned.shape[1] // 2
-    folded = aligned.reshape(rows, 2, columns, 2, 3, -1).transpose(0, 2, 1, 3, 4, 5)
-    return folded.reshape(rows, columns, PACKED_CHANNELS, -1), (
-        folded_padding[0],
-        folded_padding[1],
-    )
+    aligned = np.pad(kernel, [(0, 0), *alignment, (0, 0)])
+    rows, columns = aligned.shape[1] // 2, aligned.shape[2] // 2
+    folded = aligned.reshape(-1, rows, 2, columns, 2, 3).transpose(0, 1, 3, 2, 4, 5)
+    return folded.reshape(-1, rows, columns, PACKED_CHANNELS), folded_padding
 
 
-def _first_convolution(classifier: keras.Model) -> tuple[layers.Conv2D, Padding]:
-    padding = ((0, 0), (0, 0))
-    for layer in classifier.layers:
-        if isinstance(layer, layers.ZeroPadding2D):
-            padding = layer.padding
-        if isinstance(layer, layers.Conv2D):
-            return layer, padding
-    raise ValueError(f"{classifier.name} has no convolution")
+def _fold_into_first_convolution(graph: Graph, shuffle: Operator | None) -> bool:
+    """Folds the normalisation into it and, at stride 2, the shuffle. Says if that is gone."""
+    image = shuffle.outputs[0] if shuffle else graph.input
+    replaced, gain, offset = _normalisation(graph, image)
+    stem, padding = graph.only_reader(replaced[-1].outputs[0] if replaced else image), np.zeros(1)
+    if stem and graph.code(stem) == Code.PAD:
+        replaced.append(stem)
+        stem, padding = graph.only_reader(stem.outputs[0]), np.array(graph.padding(stem))
+    if not stem or not graph.is_plain_convolution(stem) or graph.shape(stem.inputs[1])[3] != 3:
+        return False
+    borders = (padding + graph.padding(stem))[1:3].astype(int).tolist()
+    kernel, options = graph.floats(stem.inputs[1]) * gain, stem.builtinOptions
+    if folds := shuffle and (options.strideH, options.strideW) == (2, 2):
+        replaced.append(shuffle)
+        image, options.strideH, options.strideW = shuffle.inputs[0], 1, 1
+        kernel, borders = fold_depth_to_space(kernel, borders, graph.shape(image)[1:3])
+
+    # The mean cannot fold into the kernel, because padding must be the mean colour.
+    # A convolution's bias subtracts it: an addition would fetch it from flash for each pixel.
+    added, name = [], graph.name(stem.outputs[0])
+    if offset.any():
+        minus_mean = np.tile(offset / gain, kernel.shape[3] // 3)
+        added.append(pointwise(graph, image, np.eye(len(minus_mean)), minus_mean, NORMALISE))
+        image = added[-1].outputs[0]
+    if np.any(borders):
+        added.append(graph.new_pad(image, [[0, 0], *borders, [0, 0]], f"{name}_pad"))
+        image = added[-1].outputs[0]
+    stem.inputs[:2] = image, graph.add_floats(kernel, f"{name}/kernel")
+    options.padding = schema.Padding.VALID
+    kept = [operator for operator in graph.operators if operator not in replaced]
+    graph.operators = [*kept[: kept.index(stem)], *added, *kept[kept.index(stem) :]]
+    return bool(folds)
+
+
+def _normalisation(graph: Graph, image: int) -> tuple[list[Operator], np.ndarray, np.ndarray]:
+    """The operators that follow an image, as long as they come to gain * image + offset."""
+    chain, gain, offset = list[Operator](), np.ones(3), np.zeros(3)
+    while (step := graph.only_reader(image)) and step.inputs[0] == image:
+        code = graph.code(step)
+        if code not in (Code.ADD, Code.SUB, Code.MUL, Code.DIV) or not graph.data(step.inputs[1]):
+            break
+        value = graph.floats(step.inputs[1])
+        is_by_channel = np.prod(value.shape[:-1]) == 1 and value.size in (1, 3)
+        if not is_by_channel or step.builtinOptions.fusedActivationFunction:
+            break
+        value = value.ravel().astype(np.float64)
+        if code in (Code.ADD, Code.SUB):
+            offset = offset + (value if code == Code.ADD else -value)
+        elif value.all():
+            factor = value if code == Code.MUL else 1 / value
+            gain, offset = gain * factor, offset * factor
+        else:
+            break
+        chain.append(step)
+        image = step.outputs[0]
+    return chain, gain, offset
+
+
+def pointwise(
+    graph: Graph, image: int, matrix: np.ndarray, bias: np.ndarray, name: str
+) -> Operator:
+    constants = [
+        graph.add_floats(matrix[:, None, None], f"{name}/kernel"),
+        graph.add_floats(bias, f"{name}/bias"),
+    ]
+    result = graph.add_tensor_like(image, name, graph.shape(image))
+    operator = graph.new_operator(Code.CONV_2D, [image, *constants], result)
+    operator.builtinOptionsType = schema.BuiltinOptions.Conv2DOptions
+    operator.builtinOptions = schema.Conv2DOptionsT(schema.Padding.VALID, strideW=1, strideH=1)
+    return operator
+
+
+def _shuffle_by_convolution(graph: Graph, shuffle: Operator) -> None:
+    """Where it cannot fold, a transposed convolution shuffles on the NPU."""
+    packed, image = shuffle.inputs[0], shuffle.outputs[0]
+    kernel = np.eye(PACKED_CHANNELS).reshape(2, 2, 3, -1).transpose(2, 0, 1, 3)
+    constants = [
+        graph.add_integers(graph.shape(image)),
+        graph.add_floats(kernel, f"{SHUFFLE}/kernel"),
+    ]
+    operator = graph.new_operator(Code.TRANSPOSE_CONV, [*constants, packed], image)
+    operator.builtinOptionsType = schema.BuiltinOptions.TransposeConvOptions
+    operator.builtinOptions = schema.TransposeConvOptionsT(schema.Padding.SAME, 2, 2)
+    graph.operators[graph.operators.index(shuffle)] = operator

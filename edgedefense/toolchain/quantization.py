@@ -1,10 +1,9 @@
-"""From a Keras graph to float TFLite, and from that to int8."""
+"""From float TFLite to int8."""
 
 import copy
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.lite.python.convert import mlir_quantize
@@ -12,8 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from edgedefense.errors import JobError
 from edgedefense.images import Pixels, to_unit_range
-from edgedefense.networks.subpixel import CLIP
+from edgedefense.networks.subpixel import CLIP, SHUFFLE
 from edgedefense.toolchain.tflite_graph import Code, Graph, Operator, schema
+from edgedefense.toolchain.weight_grids import keep_grid
 from edgedefense.toolchain.weight_rounding import WEIGHTED, LayerInputs
 
 _CLAMPS = (Code.MINIMUM, Code.MAXIMUM, Code.RELU, Code.RELU_0_TO_1)
@@ -23,38 +23,27 @@ _LOGITS_GIVEN_UP_PERCENT = 5
 _LOGITS_HEADROOM = 1.75
 
 
-def to_float_tflite(model: keras.Model) -> bytes:
-    """Each operator's output is named after its Keras layer."""
-    function = tf.function(lambda frame: model(frame), autograph=False)
-    concrete = function.get_concrete_function(tf.TensorSpec(model.input.shape))
-    graph = Graph(tf.lite.TFLiteConverter.from_concrete_functions([concrete], function).convert())
-    layers = set(_layer_names(model))
-    for operator in graph.operators:
-        path = graph.name(operator.outputs[0]).split(";")[-1].split("/")
-        layer = next((part for part in reversed(path) if part in layers), path[-1])
-        graph.tensors[operator.outputs[0]].name = layer.encode()
-    graph.tensors[graph.input].name, graph.tensors[graph.output].name = b"frame", b"logits"
-    return graph.to_bytes()
-
-
-def quantize(float_tflite: bytes, frames: Iterable[Pixels]) -> bytes:
+def quantize(
+    float_tflite: bytes, frames: Iterable[Pixels], output_range: tuple[float, float] | None = None
+) -> bytes:
     """The input is a frame's bytes less 128, and so is the image that the defense hands on."""
     graph = Graph(float_tflite)
-    layers = [(op.inputs[0], LayerInputs(graph, op)) for op in _weighted_operators(graph)]
-    ranges = _calibrate(graph, frames, layers)
-    for image in (graph.input, *_replace_clip_by_saturation(graph)):
+    layers = {operator: LayerInputs(graph, operator) for operator in _weighted_operators(graph)}
+    ranges = _calibrate(graph, frames, [(op.inputs[0], inputs) for op, inputs in layers.items()])
+    shuffled = shuffle.outputs if (shuffle := graph.operator_named(SHUFFLE)) else []
+    for image in (graph.input, *shuffled, *_replace_clip_by_saturation(graph)):
         ranges[image] = (0.0, 1.0)
+    ranges[graph.output] = output_range or ranges[graph.output]
     for tensor, (low, high) in ranges.items():
         graph.tensors[tensor].quantization = schema.QuantizationParametersT(min=[low], max=[high])
-    by_name = {
-        graph.name(operator.outputs[0]): inputs
-        for operator, (_, inputs) in zip(_weighted_operators(graph), layers, strict=True)
-    }
+    by_name = {graph.name(operator.outputs[0]): operator for operator in layers}
     int8 = {"input_data_type": tf.int8, "output_data_type": tf.int8}
     quantized = Graph(mlir_quantize(graph.to_bytes(), fully_quantize=True, **int8))
     with threadpool_limits(1, "blas"):  # so that the number of cores changes no bit
         for operator in _weighted_operators(quantized):
-            by_name[quantized.name(operator.outputs[0])].round_into(quantized, operator)
+            exact = by_name[quantized.name(operator.outputs[0])]
+            if not keep_grid(graph, exact, quantized, operator):
+                layers[exact].round_into(quantized, operator)
     return quantized.to_bytes()
 
 
@@ -76,7 +65,8 @@ def _calibrate(
     """Returns each tensor's range, and shows each layer its input tensor."""
     # The converter's own calibrator widens an addition's input to the range of its output,
     # because they share memory. Making every tensor an output avoids that, and allows XNNPACK.
-    tensors = [operator.outputs[0] for operator in graph.operators]
+    made = (tensor for operator in graph.operators for tensor in operator.outputs)
+    tensors = [tensor for tensor in made if graph.tensors[tensor].type == schema.TensorType.FLOAT32]
     observed = copy.copy(graph)
     observed.outputs = tensors
     interpreter = interpreter_for(observed.to_bytes())
@@ -106,7 +96,8 @@ def _replace_clip_by_saturation(graph: Graph) -> list[int]:
     clamps = [
         operator
         for operator in graph.operators
-        if graph.name(operator.outputs[0]) == CLIP and graph.code(operator) in _CLAMPS
+        if graph.name(operator.outputs[0]).partition("/")[0] == CLIP
+        and graph.code(operator) in _CLAMPS
     ]
     if not clamps:
         return []
@@ -116,8 +107,3 @@ def _replace_clip_by_saturation(graph: Graph) -> list[int]:
     producer.outputs = [clipped]
     graph.operators = [operator for operator in graph.operators if operator not in clamps]
     return [clipped]
-
-
-def _layer_names(model: keras.Model) -> Iterator[str]:
-    for layer in model.layers:
-        yield from _layer_names(layer) if isinstance(layer, keras.Model) else [layer.name]

@@ -11,10 +11,9 @@ from itertools import pairwise
 import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
 
-from edgedefense.toolchain.tflite_graph import Code, Graph, Operator
+from edgedefense.toolchain.tflite_graph import PADS, Code, Graph, Operator
 
 _CONVOLUTIONS = (Code.CONV_2D, Code.DEPTHWISE_CONV_2D)
-_PADS = (Code.PAD, Code.MIRROR_PAD)
 _ROW_BY_ROW = (Code.ADD, Code.MUL, Code.PRELU, Code.RELU, Code.RELU_0_TO_1, Code.MINIMUM)
 
 
@@ -27,7 +26,7 @@ def can_be_cut(graph: Graph, operator: Operator) -> bool:
         constants = [graph.shape(t) for t in operator.inputs if graph.data(t)]
         same_for_all_rows = all(np.prod(shape[:-1]) == 1 for shape in constants)
         return same_for_all_rows and all(shape == graph.shape(result) for shape in shapes)
-    return code in _PADS
+    return code in PADS
 
 
 def cut_into_strips(flatbuffer: bytes, last_layer: str, count: int) -> bytes:
@@ -73,23 +72,11 @@ class _Strip:
         rows, code = self._rows[operator.outputs[0]], self._graph.code(operator)
         if code in _ROW_BY_ROW:
             return rows
-        top = self._padding(operator)[1][0]
-        if code in _PADS:
+        top = self._graph.padding(operator)[1][0]
+        if code in PADS:
             return range(rows.start - top, rows.stop - top)
         taps, stride = self._graph.shape(operator.inputs[1])[1], operator.builtinOptions.strideH
         return range(rows.start * stride - top, (rows.stop - 1) * stride + taps - top)
-
-    def _padding(self, operator: Operator) -> list[list[int]]:
-        graph, options = self._graph, operator.builtinOptions
-        if graph.code(operator) in _PADS:
-            return np.frombuffer(graph.data(operator.inputs[1]), "<i4").reshape(4, 2).tolist()
-        padding = [[0, 0] for _ in range(4)]
-        if options.padding == schema.Padding.SAME:
-            image, kernel, result = map(graph.shape, (*operator.inputs[:2], operator.outputs[0]))
-            for axis, stride in ((1, options.strideH), (2, options.strideW)):
-                total = max((result[axis] - 1) * stride + kernel[axis] - image[axis], 0)
-                padding[axis] = [total // 2, total - total // 2]
-        return padding
 
     def _copy(self, operator: Operator) -> None:
         graph, part = self._graph, copy.deepcopy(operator)
@@ -97,12 +84,14 @@ class _Strip:
         sources = {t: self._slice(t, self._inside(t, read)) for t in graph.activations_of(operator)}
         part.inputs = [sources.get(tensor, tensor) for tensor in operator.inputs]
         if graph.code(operator) not in _ROW_BY_ROW:
-            padding, real = self._padding(operator), self._inside(operator.inputs[0], read)
+            padding, real = graph.padding(operator), self._inside(operator.inputs[0], read)
             padding[1] = [real.start - read.start, read.stop - real.stop]
-            if graph.code(operator) in _PADS:
+            if graph.code(operator) in PADS:
                 part.inputs[1] = graph.add_integers(padding)
             elif np.any(padding):
-                part.inputs[0] = self._pad(part.inputs[0], padding)
+                padded = f"{graph.name(part.inputs[0])}/padded"
+                self.operators.append(graph.new_pad(part.inputs[0], padding, padded))
+                part.inputs[0] = self.operators[-1].outputs[0]
                 part.builtinOptions.padding = schema.Padding.VALID
         name = f"{graph.name(result)}/{self._label}"
         self._part_of[result] = self._tensor_with_rows(result, name, self._rows[result])
@@ -119,14 +108,6 @@ class _Strip:
         size = graph.add_integers(graph.shape(sliced))
         self.operators.append(graph.new_operator(Code.SLICE, [part, begin, size], sliced))
         return sliced
-
-    def _pad(self, tensor: int, padding: list[list[int]]) -> int:
-        graph = self._graph
-        shape = [size + sum(pad) for size, pad in zip(graph.shape(tensor), padding, strict=True)]
-        padded = graph.add_tensor_like(tensor, f"{graph.name(tensor)}/padded", shape)
-        amounts = graph.add_integers(padding)
-        self.operators.append(graph.new_operator(Code.PAD, [tensor, amounts], padded))
-        return padded
 
     def _inside(self, tensor: int, rows: range) -> range:
         return range(max(rows.start, 0), min(rows.stop, self._graph.shape(tensor)[1]))

@@ -11,6 +11,7 @@ from tensorflow.lite.tools import flatbuffer_utils
 
 Code = schema.BuiltinOperator
 Operator: TypeAlias = schema.OperatorT
+PADS = (Code.PAD, Code.MIRROR_PAD)
 
 
 class Graph:
@@ -58,12 +59,40 @@ class Graph:
         return self.tensors[tensor].name.decode()
 
     def shape(self, tensor: int) -> list[int]:
-        return [int(size) for size in self.tensors[tensor].shape]
+        shape = self.tensors[tensor].shape
+        return [] if shape is None else [int(size) for size in shape]
 
     def data(self, tensor: int) -> bytes:
         """Empty unless the tensor is a constant."""
         data = self.model.buffers[self.tensors[tensor].buffer].data
         return b"" if data is None else bytes(data)
+
+    def floats(self, tensor: int) -> np.ndarray:
+        return np.frombuffer(self.data(tensor), "<f4").reshape(self.shape(tensor))
+
+    def operator_named(self, name: str) -> Operator | None:
+        return next((op for op in self.operators if self.name(op.outputs[0]) == name), None)
+
+    def only_reader(self, tensor: int) -> Operator | None:
+        readers = [operator for operator in self.operators if tensor in operator.inputs]
+        return readers[0] if len(readers) == 1 and tensor not in self.outputs else None
+
+    def is_plain_convolution(self, operator: Operator) -> bool:
+        options = operator.builtinOptions
+        is_convolution = self.code(operator) == Code.CONV_2D
+        return is_convolution and options.dilationHFactor == options.dilationWFactor == 1
+
+    def padding(self, operator: Operator) -> list[list[int]]:
+        """What a pad or a convolution adds before and after each of the four axes."""
+        if self.code(operator) in PADS:
+            return np.frombuffer(self.data(operator.inputs[1]), "<i4").reshape(4, 2).tolist()
+        padding, options = [[0, 0] for _ in range(4)], operator.builtinOptions
+        if options.padding == schema.Padding.SAME:
+            image, kernel, result = map(self.shape, (*operator.inputs[:2], operator.outputs[0]))
+            for axis, stride in ((1, options.strideH), (2, options.strideW)):
+                total = max((result[axis] - 1) * stride + kernel[axis] - image[axis], 0)
+                padding[axis] = [total // 2, total - total // 2]
+        return padding
 
     def activations_of(self, operator: Operator) -> list[int]:
         return [tensor for tensor in operator.inputs if tensor >= 0 and not self.data(tensor)]
@@ -76,10 +105,17 @@ class Graph:
         return len(self.tensors) - 1
 
     def add_integers(self, values: Sequence[object]) -> int:
-        array, tensor = np.array(values, "<i4"), len(self.tensors)
-        name, kind = f"integers{tensor}".encode(), schema.TensorType.INT32
-        self.tensors.append(schema.TensorT(shape=list(array.shape), type=kind, name=name))
-        self.set_data(tensor, array)
+        name = f"integers{len(self.tensors)}"
+        return self._add_constant(np.array(values, "<i4"), schema.TensorType.INT32, name)
+
+    def add_floats(self, values: np.ndarray, name: str) -> int:
+        return self._add_constant(values.astype("<f4"), schema.TensorType.FLOAT32, name)
+
+    def add_levels(self, like: int, levels: np.ndarray, steps: np.ndarray) -> int:
+        """A quantized constant with other values, and other steps for its channels."""
+        tensor = self.add_tensor_like(like, self.name(like), self.shape(like))
+        self.tensors[tensor].quantization.scale = steps.astype(np.float32)
+        self.set_data(tensor, levels)
         return tensor
 
     def set_data(self, tensor: int, values: np.ndarray) -> None:
@@ -89,10 +125,39 @@ class Graph:
 
     def new_operator(self, code: int, inputs: list[int], output: int) -> Operator:
         """An operator that the caller still has to place in `operators`."""
+        return Operator(opcodeIndex=self._index_of(code), inputs=inputs, outputs=[output])
+
+    def new_pad(self, tensor: int, padding: Sequence[Sequence[int]], name: str) -> Operator:
+        shape = [size + sum(pad) for size, pad in zip(self.shape(tensor), padding, strict=True)]
+        padded = self.add_tensor_like(tensor, name, shape)
+        return self.new_operator(Code.PAD, [tensor, self.add_integers(padding)], padded)
+
+    def append(self, other: "Graph") -> None:
+        """Feeds this graph's output to `other`, which is used up."""
+        moved = {old: len(self.tensors) + old for old in range(len(other.tensors))}
+        moved |= {-1: -1, other.input: self.output}
+        for tensor in other.tensors:
+            tensor.buffer, tensor.shapeSignature = tensor.buffer + len(self.model.buffers), None
+        for operator in other.operators:
+            operator.opcodeIndex += len(self.model.operatorCodes)
+            operator.inputs = [moved[tensor] for tensor in operator.inputs]
+            operator.outputs = [moved[tensor] for tensor in operator.outputs]
+        self.model.buffers += other.model.buffers
+        self.model.operatorCodes += other.model.operatorCodes
+        self.tensors += other.tensors
+        self.operators += other.operators
+        self.outputs = [moved[tensor] for tensor in other.outputs]
+
+    def _add_constant(self, values: np.ndarray, kind: int, name: str) -> int:
+        self.tensors.append(schema.TensorT(shape=list(values.shape), type=kind, name=name.encode()))
+        self.set_data(len(self.tensors) - 1, values)
+        return len(self.tensors) - 1
+
+    def _index_of(self, code: int) -> int:
         codes = [get_builtin_code_from_operator_code(known) for known in self.model.operatorCodes]
         if code not in codes:
             codes.append(code)
             self.model.operatorCodes.append(
                 schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code)
             )
-        return Operator(opcodeIndex=codes.index(code), inputs=inputs, outputs=[output])
+        return codes.index(code)

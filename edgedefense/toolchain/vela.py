@@ -11,10 +11,12 @@ import numpy as np
 
 from edgedefense.npu_program import Program
 from edgedefense.processes import run_program
-from edgedefense.target import Target
+from edgedefense.target import BUS_BYTES, Target
 from edgedefense.toolchain.tflite_graph import Code, Graph
 
 _LIMIT_S = 300
+# Under a name without "Ethos_U55", Vela silently estimates a third less for the same settings.
+_SYSTEM = "Ethos_U55_Profile"
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,8 @@ def compile_for_npu(int8_tflite: bytes, target: Target) -> Compiled:
     """Vela aims at the target's SRAM but succeeds when it overshoots, so check `sram_bytes`."""
     options = {
         "accelerator-config": f"ethos-u55-{target.macs}",
-        "config": "Arm/vela.ini",
-        "system-config": target.vela_system,
+        "config": "./target.ini",
+        "system-config": _SYSTEM,
         "memory-mode": "Shared_Sram",
         "arena-cache-size": target.memory["sram"].size,
         "output-dir": ".",
@@ -60,6 +62,7 @@ def compile_for_npu(int8_tflite: bytes, target: Target) -> Compiled:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "model.tflite").write_bytes(int8_tflite)
+        (folder / "target.ini").write_text(_configuration(target))
         log = run_program("Vela", command, limit_s=_LIMIT_S, cwd=folder).stdout
         tflite = (folder / "model_vela.tflite").read_bytes()
         (summary,) = _rows(next(folder.glob("model_summary_*.csv")))
@@ -86,6 +89,33 @@ def extract_program(vela_tflite: bytes) -> Program:
         output_offset=int(offsets[graph.output]),
         output_bytes=int(np.prod(graph.shape(graph.output))),
     )
+
+
+def _configuration(target: Target) -> str:
+    """What a profile does not set is as in Vela's Ethos_U55_High_End_Embedded."""
+    sram, flash = target.bandwidth["sram"], target.bandwidth["flash"]
+    return f"""[System_Config.{_SYSTEM}]
+core_clock={target.clock_mhz * 1e6}
+axi0_port=Sram
+axi1_port=OffChipFlash
+Sram_clock_scale={sram.bytes_per_cycle / BUS_BYTES}
+Sram_burst_length=32
+Sram_read_latency={sram.latency_cycles}
+Sram_write_latency={sram.latency_cycles}
+Sram_max_reads=4
+Sram_max_writes=4
+OffChipFlash_clock_scale={flash.bytes_per_cycle / BUS_BYTES}
+OffChipFlash_burst_length=128
+OffChipFlash_read_latency={flash.latency_cycles}
+OffChipFlash_write_latency=0
+OffChipFlash_max_reads=2
+OffChipFlash_max_writes=0
+
+[Memory_Mode.Shared_Sram]
+const_mem_area=Axi1
+arena_mem_area=Axi0
+cache_mem_area=Axi0
+"""
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

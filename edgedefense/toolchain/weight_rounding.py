@@ -21,6 +21,9 @@ class LayerInputs:
     def __init__(self, graph: Graph, operator: Operator) -> None:
         self._is_depthwise = graph.code(operator) == Code.DEPTHWISE_CONV_2D
         self._shape = graph.shape(operator.inputs[1])
+        options, channels = operator.builtinOptions, graph.shape(operator.inputs[0])[-1]
+        is_dilated = any(getattr(options, f"dilation{axis}Factor", 1) > 1 for axis in "HW")
+        self._is_plain = not is_dilated and (self._is_depthwise or self._shape[-1] == channels)
         self._weights = np.frombuffer(graph.data(operator.inputs[1]), "<f4")
         self._random = np.random.default_rng(0)
         self._samples: list[np.ndarray] = []
@@ -28,7 +31,11 @@ class LayerInputs:
     def observe(self, values: np.ndarray) -> None:
         if len(self._shape) == 2:
             self._samples.append(values.reshape(1, -1, self._shape[1]).copy())
-        elif values.shape[1] >= self._shape[1] and values.shape[2] >= self._shape[2]:
+        elif (
+            self._is_plain
+            and values.shape[1] >= self._shape[1]
+            and values.shape[2] >= self._shape[2]
+        ):
             windows = sliding_window_view(values[0], self._shape[1:3], axis=(0, 1))
             rows, columns = (
                 self._random.integers(n, size=_WINDOWS_PER_FRAME) for n in windows.shape[:2]
@@ -52,7 +59,7 @@ class LayerInputs:
         else:
             exact = (self._weights.reshape(self._shape[0], -1).T / steps)[None]
         mean = inputs.mean(axis=1, keepdims=True) * (bias >= 0)
-        rounded = _round_with_feedback(exact, inputs - mean)
+        rounded = round_with_feedback(exact, inputs - mean)
         stored = rounded.transpose(1, 0, 2) if self._is_depthwise else rounded[0].T
         graph.set_data(kernel, stored.astype(np.int8))
         if bias >= 0:
@@ -63,7 +70,7 @@ class LayerInputs:
             )
 
 
-def _round_with_feedback(exact: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+def round_with_feedback(exact: np.ndarray, inputs: np.ndarray, most: int = 127) -> np.ndarray:
     """`exact` is (group, input, output) in int8 steps, and `inputs` is (group, sample, input)."""
     samples, size = inputs.shape[1:]
     covariance = inputs.transpose(0, 2, 1) @ inputs
@@ -74,6 +81,6 @@ def _round_with_feedback(exact: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     rounded, errors = np.empty_like(exact), np.empty_like(exact)
     for index in range(size):
         wanted = exact[:, index] - (feedback[:, index, None, :index] @ errors[:, :index])[:, 0]
-        rounded[:, index] = np.clip(np.rint(wanted), -127, 127)
+        rounded[:, index] = np.clip(np.rint(wanted), -most, most)
         errors[:, index] = (wanted - rounded[:, index]) / feedback[:, index, index, None]
     return rounded

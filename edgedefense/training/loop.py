@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from edgedefense.catalog import Recipe
 from edgedefense.errors import InputError, JobError
+from edgedefense.networks.concurrent_graph import ConcurrentGraph
+from edgedefense.parallel import in_parallel
 from edgedefense.progress import Progress
 from edgedefense.training.soap import Soap
 from edgedefense.weights_file import Weights, load_weights, save_weights
@@ -22,65 +23,93 @@ _SECONDS_PER_CHECKPOINT = 30
 _CURVE_POINTS = 10
 
 
-def fit(
-    network: str,
-    weights: Sequence[keras.Variable],
-    loss_of: Callable[..., tf.Tensor],
-    draw_batch: Callable[[int, np.random.Generator], tuple[np.ndarray, ...]],
-    *,
-    recipe: Recipe,
-    sources: dict[str, Any],
-    checkpoint: Path,
-    progress: Progress,
-) -> dict[str, Any]:
-    """Train `weights` in place. Returns the settings, the time taken and the loss curve.
+@dataclass(frozen=True)
+class Problem:
+    """A batch comes in `parts`, which are drawn and differentiated side by side on the cores."""
 
-    `sources` identifies the run's inputs, so that another run's checkpoint is not resumed.
-    """
-    optimizer = Soap(weights)
+    name: str
+    weights: Sequence[tf.Variable]
+    loss_of: Callable[..., tf.Tensor]
+    draw_part: Callable[[np.random.Generator], tuple[np.ndarray, ...]]
+    sources: dict[str, Any]  # identifies the inputs, so that another run is not resumed
+    parts: int = 1
+    gradient_limit: float | None = None  # on the length of each part's gradient
+    other_state: Sequence[tf.Variable] = ()
+    rotates: bool = True  # SOAP, or else plain Adam
+
+
+def checkpoint_for(output: Path, stage: str = "") -> Path:
+    return output.with_suffix(f"{stage and f'.{stage}'}.checkpoint.safetensors")
+
+
+def fit(problem: Problem, recipe: Recipe, checkpoint: Path, progress: Progress) -> dict[str, Any]:
+    """Train the weights in place. Returns the settings, the time taken and the loss curve."""
+    optimizer = Soap(problem.weights, rotates=problem.rotates)
     losses = tf.Variable(tf.zeros(recipe.steps))
-    state = [*weights, *optimizer.variables, losses]
-    settings = {**asdict(recipe), **sources}
-    done, seconds = _resume(checkpoint, network, settings, state) if checkpoint.exists() else (0, 0)
+    state = [*problem.weights, *optimizer.variables, losses, *problem.other_state]
+    settings = {**asdict(recipe), **problem.sources}
+    done, seconds = _resume(checkpoint, problem.name, settings, state)
+
+    @ConcurrentGraph
+    def differentiate(*part: tf.Tensor) -> list[tf.Tensor]:
+        with tf.GradientTape() as tape:
+            loss = problem.loss_of(*part)
+        gradients = tape.gradient(loss, problem.weights, unconnected_gradients="zero")
+        if problem.gradient_limit:
+            gradients, _ = tf.clip_by_global_norm(gradients, problem.gradient_limit)
+        return [loss, *gradients]
 
     @tf.function
-    def take_step(batch: tuple[tf.Tensor, ...], step: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            loss = loss_of(*batch)
+    def descend(parts: list[list[tf.Tensor]], step: tf.Tensor) -> tf.Tensor:
+        loss, *gradients = (tf.add_n(each) / len(parts) for each in zip(*parts, strict=True))
         count = tf.cast(step + 1, tf.float32)
-        rate = (
-            recipe.rate * tf.minimum(count / _WARM_UP_STEPS, 1) * (1 - (count - 1) / recipe.steps)
-        )
-        optimizer.apply(tape.gradient(loss, weights), rate, count)
+        warmth = tf.minimum(count / _WARM_UP_STEPS, 1)
+        optimizer.apply(gradients, recipe.rate * warmth * (1 - (count - 1) / recipe.steps), count)
         losses.scatter_nd_update([[step]], [loss])
         return loss
 
+    def part_of(seed: list[int]) -> list[tf.Tensor]:
+        return differentiate(*problem.draw_part(np.random.default_rng(seed)))
+
     saved_at = time.monotonic()
     for step in range(done, recipe.steps):
-        batch = draw_batch(recipe.batch, np.random.default_rng([recipe.seed, step]))
-        if not np.isfinite(take_step(batch, np.int32(step))):
+        seeds = ([recipe.seed, step, part] for part in range(problem.parts))
+        if not np.isfinite(descend(list(in_parallel(part_of, seeds)), np.int32(step))):
             checkpoint.unlink(missing_ok=True)
             raise JobError(f"training diverged at step {step + 1}; try a lower --rate")
         if step % _STEPS_PER_BASIS == 0:
             optimizer.refresh_bases()
-        if (unsaved := time.monotonic() - saved_at) > _SECONDS_PER_CHECKPOINT:
+        unsaved = time.monotonic() - saved_at
+        if unsaved > _SECONDS_PER_CHECKPOINT or step + 1 == recipe.steps:
             seconds, saved_at = seconds + unsaved, saved_at + unsaved
-            arrays = {str(index): variable.numpy() for index, variable in enumerate(state)}
+            arrays = {
+                str(index): np.array(variable.numpy()) for index, variable in enumerate(state)
+            }
             position = {"settings": settings, "done": step + 1, "seconds": seconds}
-            save_weights(checkpoint, Weights(network, arrays, position))
-        progress(f"training {network}", step + 1, recipe.steps)
+            save_weights(checkpoint, Weights(problem.name, arrays, position))
+        progress(f"training {problem.name}", step + 1, recipe.steps)
 
     parts = np.array_split(losses.numpy(), min(_CURVE_POINTS, recipe.steps))
     return {
         **settings,
-        "seconds": round(seconds + time.monotonic() - saved_at),
+        "seconds": round(seconds),
+        "first_loss": round(float(losses[0]), 6),
         "loss_curve": [round(float(part.mean()), 6) for part in parts],
     }
+
+
+def require_progress(record: dict[str, Any], checkpoint: Path) -> None:
+    """A run can blow up and settle on a finite but useless network."""
+    if record["loss_curve"][-1] > 2 * min(record["first_loss"], record["loss_curve"][0]):
+        checkpoint.unlink(missing_ok=True)
+        raise JobError("training diverged, so no weights were written; try a lower --rate")
 
 
 def _resume(
     checkpoint: Path, network: str, settings: dict[str, Any], state: list[tf.Variable]
 ) -> tuple[int, float]:
+    if not checkpoint.exists():
+        return 0, 0
     saved = load_weights(checkpoint, network)
     before = saved.training.get("settings", {})
     if changed := [key for key in settings if before.get(key) != settings[key]]:

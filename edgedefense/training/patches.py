@@ -1,15 +1,15 @@
 """Pairs of low- and high-resolution patches, drawn from a folder of photos."""
 
 import hashlib
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from edgedefense.errors import InputError
 from edgedefense.images import Pixels, halve, list_images, read_image
-from edgedefense.locations import cache_folder
 from edgedefense.progress import Progress, no_progress
+from edgedefense.training.photo_store import mapped
 
 PATCH = 48
 
@@ -23,9 +23,8 @@ def training_photos(folder: Path) -> list[Path]:
 class Patches:
     def __init__(self, photos: list[Path], progress: Progress = no_progress) -> None:
         digest = hashlib.sha256()
-        shapes = []
-        # DIV2K is 8 GB of pixels, so they live in a mapped file.
-        with tempfile.TemporaryFile(dir=cache_folder("training")) as store:
+
+        def halves() -> Iterator[Pixels]:
             for index, path in enumerate(photos):
                 progress("reading photos", index, len(photos))
                 photo = read_image(path)
@@ -34,13 +33,9 @@ class Patches:
                         f"{path} is too small: training needs {2 * PATCH} pixels a side"
                     )
                 digest.update(photo.tobytes())
-                for image in halve(photo):
-                    shapes.append(image.shape)
-                    store.write(image.tobytes())
-            store.flush()
-            pixels = np.asarray(np.memmap(store, np.uint8, "r"))
-        parts = np.split(pixels, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
-        images = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+                yield from halve(photo)
+
+        images = mapped(halves())
         self._pairs: list[tuple[Pixels, Pixels]] = list(zip(images[::2], images[1::2], strict=True))
         self.sha256 = digest.hexdigest()
 

@@ -5,7 +5,6 @@ These networks are small, so the rotations cost little beside a step's convoluti
 
 from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 
 _MOMENTUM_DECAY = 0.95
@@ -17,12 +16,12 @@ _MOST_ROWS = 1000  # larger layers, which are full EDSR's, get plain Adam: rotat
 class _Moments:
     """One weight's state. A kernel is seen as a matrix with a column for each output."""
 
-    def __init__(self, weight: keras.Variable) -> None:
+    def __init__(self, weight: tf.Variable, rotates: bool) -> None:
         self.weight = weight
         self.shape = tuple(tf.reshape(weight, (-1, weight.shape[-1])).shape)
         self.momentum = tf.Variable(tf.zeros(self.shape))
         self.variance = tf.Variable(tf.zeros(self.shape))
-        sides = self.shape if 1 < self.shape[0] <= _MOST_ROWS else ()
+        sides = self.shape if rotates and 1 < self.shape[0] <= _MOST_ROWS else ()
         self.covariances = [tf.Variable(tf.zeros((side, side))) for side in sides]
         self.bases = [tf.Variable(tf.eye(side)) for side in sides]
 
@@ -52,8 +51,8 @@ class _Moments:
 
 
 class Soap:
-    def __init__(self, weights: Sequence[keras.Variable]) -> None:
-        self._moments = [_Moments(weight) for weight in weights]
+    def __init__(self, weights: Sequence[tf.Variable], *, rotates: bool = True) -> None:
+        self._moments = [_Moments(weight, rotates) for weight in weights]
         self.variables = [
             variable
             for moments in self._moments

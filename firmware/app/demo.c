@@ -6,7 +6,7 @@
 static _Alignas(16) uint8_t frame[EDGEDEFENSE_FRAME_BYTES];
 static edgedefense_result result;
 
-__attribute__((format(printf, 1, 2))) static void print(const char *format, ...)
+void demo_print(const char *format, ...)
 {
     va_list values;
     va_start(values, format);
@@ -14,40 +14,57 @@ __attribute__((format(printf, 1, 2))) static void print(const char *format, ...)
     va_end(values);
 }
 
-static void print_result(void)
+static bool succeeded(edgedefense_status status)
 {
-    print("logits ");
+    if (status == EDGEDEFENSE_OK) {
+        demo_print("npu-cycles %u %u\n", (unsigned)result.npu_cycles.total,
+                   (unsigned)result.npu_cycles.active);
+    } else {
+        demo_print("error %s\n", edgedefense_error());
+    }
+    return status == EDGEDEFENSE_OK;
+}
+
+static bool report(unsigned number, edgedefense_status status)
+{
+    demo_print("frame %u\n", number);
+    if (!succeeded(status)) return false;
+    demo_print("logits ");
     for (int i = 0; i < EDGEDEFENSE_CLASSES; i++) {
-        print("%x%x", (uint8_t)result.logits[i] >> 4, (uint8_t)result.logits[i] & 15u);
+        demo_print("%x%x", (uint8_t)result.logits[i] >> 4, (uint8_t)result.logits[i] & 15u);
     }
-    print("\nticks");
-    for (int i = 0; i < EDGEDEFENSE_JOBS; i++) print(" %u", (unsigned)result.job_ticks[i]);
-    print("\n");
+    demo_print("\nticks");
+    for (int i = 0; i < EDGEDEFENSE_JOBS; i++) demo_print(" %u", (unsigned)result.job_ticks[i]);
+    demo_print("\n");
     for (int i = 0; i < EDGEDEFENSE_TOP; i++) {
-        print("top %d %s\n", result.top[i].index, result.top[i].name);
+        demo_print("top %d %s\n", result.top[i].index, result.top[i].name);
     }
+    return true;
+}
+
+/* Returns the bytes read. */
+static uint32_t prepare_next_frame(void)
+{
+    uint32_t bytes = demo_read_frame(frame, sizeof frame);
+    if (bytes == sizeof frame) edgedefense_prepare(frame);
+    return bytes;
 }
 
 int demo_main(void)
 {
-    if (edgedefense_self_test(&result) != EDGEDEFENSE_OK) {
-        print("error %s\n", edgedefense_error());
-        return 1;
+    demo_print("program %s\n", EDGEDEFENSE_PROGRAM_ID);
+    if (!succeeded(edgedefense_self_test(&result))) return 1;
+    demo_print("self-test passed\n");
+    bool is_well = true;
+    uint32_t bytes = prepare_next_frame();
+    for (unsigned number = 0; bytes == sizeof frame; number++) {
+        edgedefense_status status = edgedefense_start();
+        bytes = prepare_next_frame(); /* while the NPU works */
+        is_well &= report(number, status == EDGEDEFENSE_OK ? edgedefense_finish(&result) : status);
     }
-    print("self-test passed\n");
-    int failed = 0;
-    for (uint32_t number = 0, bytes; (bytes = demo_read_frame(frame, sizeof frame)); number++) {
-        print("frame %u\n", (unsigned)number);
-        if (bytes != sizeof frame) {
-            print("error the frame has %u of %u bytes\n", (unsigned)bytes, (unsigned)sizeof frame);
-            failed = 1;
-        } else if (edgedefense_classify(frame, &result) != EDGEDEFENSE_OK) {
-            print("error %s\n", edgedefense_error());
-            failed = 1;
-        } else {
-            print_result();
-        }
+    if (bytes) {
+        demo_print("error a frame has %u of %u bytes\n", (unsigned)bytes, (unsigned)sizeof frame);
     }
-    print("done\n");
-    return failed;
+    demo_print("done\n");
+    return bytes || !is_well;
 }

@@ -1,12 +1,34 @@
-/* A defended image classifier for the Arm Ethos-U55.
+/* A defended image classifier for the Arm Ethos-U55. An application includes only this header.
  *
- * Nothing here allocates. The calls share one set of buffers, so make them from one thread. */
+ * Nothing here allocates. The calls share one set of buffers, so make them from one thread, with
+ * interrupts enabled. A frame is EDGEDEFENSE_FRAME_BYTES of 8-bit RGB, row by row, at any alignment
+ * and in any memory that the CPU reaches.
+ *
+ * One frame at a time:
+ *
+ *     edgedefense_classify(frame, &result);
+ *
+ * Or with the CPU on the next frame while the NPU works on this one, in a single frame buffer:
+ *
+ *     capture(frame);
+ *     edgedefense_prepare(frame);
+ *     while (edgedefense_start() == EDGEDEFENSE_OK) {
+ *         capture(frame);
+ *         edgedefense_prepare(frame);
+ *         if (edgedefense_finish(&result) == EDGEDEFENSE_OK) use(&result);
+ *     }
+ */
 #ifndef EDGEDEFENSE_H
 #define EDGEDEFENSE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "edgedefense_config.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 #define EDGEDEFENSE_FRAME_BYTES (EDGEDEFENSE_FRAME_HEIGHT * EDGEDEFENSE_FRAME_WIDTH * 3)
 #define EDGEDEFENSE_TOP (EDGEDEFENSE_CLASSES < 5 ? EDGEDEFENSE_CLASSES : 5)
@@ -17,7 +39,8 @@ typedef enum {
     EDGEDEFENSE_WRONG_NPU,
     EDGEDEFENSE_NPU_FAULT,
     EDGEDEFENSE_NPU_TIMEOUT,
-    EDGEDEFENSE_SELF_TEST_FAILED
+    EDGEDEFENSE_SELF_TEST_FAILED,
+    EDGEDEFENSE_OUT_OF_ORDER /* a call that the state does not allow; nothing was disturbed */
 } edgedefense_status;
 
 typedef struct {
@@ -25,23 +48,47 @@ typedef struct {
     const char *name; /* UTF-8, in read-only memory */
 } edgedefense_class;
 
+/* From the NPU's own performance monitor. Both are 0 on Arm's core driver. */
+typedef struct {
+    uint32_t total;  /* from the start of the job to its end */
+    uint32_t active; /* of those, the ones in which it was not idle */
+} edgedefense_npu_cycles;
+
 typedef struct {
     /* A real logit is EDGEDEFENSE_LOGIT_SCALE * (logit - EDGEDEFENSE_LOGIT_ZERO_POINT). */
     int8_t logits[EDGEDEFENSE_CLASSES];
     edgedefense_class top[EDGEDEFENSE_TOP]; /* best first; equal logits rank by index */
-    uint32_t job_ticks[EDGEDEFENSE_JOBS];   /* each job's time, by edgedefense_board_ticks() */
+    /* The CPU's work on each filter, on the input and on the NPU's job, in the board's ticks. */
+    uint32_t job_ticks[EDGEDEFENSE_JOBS];
+    edgedefense_npu_cycles npu_cycles;
 } edgedefense_result;
 
 /* Classifies a built-in frame and compares every logit with the value stored by the build.
  * Call it once at boot. `scratch` is overwritten. */
 edgedefense_status edgedefense_self_test(edgedefense_result *scratch);
 
-/* `frame` is EDGEDEFENSE_FRAME_BYTES of 8-bit RGB, row by row, at any alignment and in any memory
- * that the CPU reads. It is not changed. Blocks until `result` is filled. After a failure `result`
- * holds no class, and the next call starts afresh. */
+/* Filters a copy of `frame`, runs the NPU and sleeps until `result` is filled. After a failure
+ * `result` holds no class, the NPU has been reset, and the next call starts afresh. */
 edgedefense_status edgedefense_classify(const uint8_t *frame, edgedefense_result *result);
+
+/* Runs the defense's filters on `frame`, in place. The NPU may be busy meanwhile. */
+void edgedefense_prepare(uint8_t *frame);
+
+/* Hands the prepared frame to the NPU and returns at once. Its buffer is then free again.
+ * The previous frame must be finished. */
+edgedefense_status edgedefense_start(void);
+
+/* Whether edgedefense_finish would have to wait. */
+bool edgedefense_is_busy(void);
+
+/* Sleeps until the started frame is done, or its time is up. Fails as edgedefense_classify does. */
+edgedefense_status edgedefense_finish(edgedefense_result *result);
 
 /* One line that explains the latest failure. */
 const char *edgedefense_error(void);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -15,7 +15,7 @@
 #define EDGEDEFENSE_WAVELET_LEVELS(side) \
     ((side) < 32 ? 1 : (side) < 64 ? 2 : (side) < 128 ? 3 : (side) < 256 ? 4 : (side) < 512 ? 5 : 6)
 #define EDGEDEFENSE_WAVELET_SCRATCH(height, width) \
-    ((4 * (width) + 48) << EDGEDEFENSE_WAVELET_LEVELS((height) < (width) ? (height) : (width)))
+    ((4 * (width) + 104) << EDGEDEFENSE_WAVELET_LEVELS((height) < (width) ? (height) : (width)))
 
 /* The lossy steps of a baseline 4:2:0 JPEG round trip, with libjpeg's integer arithmetic. */
 void edgedefense_jpeg(const uint8_t *from, uint8_t *to, int height, int width, int quality,

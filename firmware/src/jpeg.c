@@ -1,7 +1,6 @@
-/* Entropy coding loses nothing, so it is left out. The loops are written for the vectoriser:
- * each runs along a row, without branches. */
+/* Entropy coding loses nothing, so it is left out. */
 #include "filters.h"
-#include "loops.h"
+#include "lanes.h"
 
 /* ITU-T T.81, tables K.1 and K.2. */
 static const uint8_t LUMA_STEPS[64] = {
@@ -16,82 +15,110 @@ static const uint8_t CHROMA_STEPS[64] = {
 
 /* The DCT's basis times 2^13 * sqrt(8). The last digits are those that libjpeg's factorisation
  * comes to, which makes the results equal. The second half of a row mirrors the first. */
-static const int32_t BASIS[8][4] = {
-    {8192, 8192, 8192, 8192},     {11363, 9633, 6437, 2260},   {10703, 4433, -4433, -10703},
-    {9633, -2259, -11362, -6436}, {8192, -8192, -8192, 8192},  {6437, -11362, 2261, 9633},
-    {4433, -10704, 10704, -4433}, {2260, -6436, 9633, -11363}};
+enum { FLAT = 8192, STEEP = 10703, SHALLOW = 4433 };
+static const int32_t ODD_BASIS[4][4] = {{11363, 9633, 6437, 2260},
+                                        {9633, -2259, -11362, -6436},
+                                        {6437, -11362, 2261, 9633},
+                                        {2260, -6436, 9633, -11363}};
 
+/* By vertical frequency, and then by horizontal frequency in fours. */
 typedef struct {
-    int32_t step[64];
-    uint32_t reciprocal[64]; /* of the step, times 2^20 */
+    four step[8][2];
+    four reciprocal[8][2]; /* of the step, times 2^20 */
 } quantizer;
 
-static void scale_steps(const uint8_t *steps, int quality, quantizer *scaled)
+static void scale_steps(const uint8_t *steps, int quality, quantizer *scaled_steps)
 {
     int percent = quality < 50 ? 5000 / quality : 200 - 2 * quality;
     for (int i = 0; i < 64; i++) {
-        scaled->step[i] = clamp((steps[i] * percent + 50) / 100, 1, 255);
-        scaled->reciprocal[i] = (1u << 20) / (uint32_t)scaled->step[i] + 1;
+        int32_t step = clamp((steps[i] * percent + 50) / 100, 1, 255);
+        scaled_steps->step[i / 8][i / 4 % 2][i % 4] = step;
+        scaled_steps->reciprocal[i / 8][i / 4 % 2][i % 4] = (1 << 20) / step + 1;
     }
 }
 
-/* Transforms the eight rows of `in` side by side, into the columns of `out`. */
-INLINED void forward_dct(const int16_t *restrict in, int16_t *restrict out, int shift)
+/* The odd part is a symmetric matrix, so it serves in both directions. */
+INLINED four odd_part(int row, four a, four b, four c, four d)
 {
-    LANES(4) for (int t = 0; t < 8; t++) {
-        int32_t folded[2][4];
-        UNROLLED for (int n = 0; n < 4; n++) {
-            int32_t near = in[8 * t + n], far = in[8 * t + 7 - n];
-            folded[0][n] = near + far;
-            folded[1][n] = near - far;
-        }
-        UNROLLED for (int k = 0; k < 8; k++) {
-            int32_t sum = 0;
-            UNROLLED for (int n = 0; n < 4; n++) sum += BASIS[k][n] * folded[k & 1][n];
-            out[8 * k + t] = descale(sum, shift);
-        }
+    const int32_t *basis = ODD_BASIS[row];
+    return a * basis[0] + b * basis[1] + c * basis[2] + d * basis[3];
+}
+
+/* Four transforms side by side, in place and not yet descaled. */
+INLINED void forward_dct(four v[8])
+{
+    four a = v[0] - v[7], b = v[1] - v[6], c = v[2] - v[5], d = v[3] - v[4];
+    four first = v[0] + v[7], second = v[1] + v[6], third = v[2] + v[5], fourth = v[3] + v[4];
+    v[0] = (first + fourth + (second + third)) * FLAT;
+    v[4] = (first + fourth - (second + third)) * FLAT;
+    v[2] = (first - fourth) * STEEP + (second - third) * SHALLOW;
+    v[6] = (first - fourth) * SHALLOW - (second - third) * (STEEP + 1);
+    FOR_LANES(4) v[2 * i + 1] = odd_part(i, a, b, c, d);
+}
+
+INLINED void inverse_dct(four v[8])
+{
+    four a = v[1], b = v[3], c = v[5], d = v[7];
+    four outer = (v[0] + v[4]) * FLAT, outer_slope = v[2] * STEEP + v[6] * SHALLOW;
+    four inner = (v[0] - v[4]) * FLAT, inner_slope = v[2] * SHALLOW - v[6] * (STEEP + 1);
+    four even[4] = {outer + outer_slope, inner + inner_slope, inner - inner_slope,
+                    outer - outer_slope};
+    FOR_LANES(4) {
+        four odd = odd_part(i, a, b, c, d);
+        v[i] = even[i] + odd;
+        v[7 - i] = even[i] - odd;
     }
 }
 
-/* From the columns of `in` back into the rows of `out`. */
-INLINED void inverse_dct(const int16_t *restrict in, int16_t *restrict out, int shift)
+/* The spectrum comes in 8 times too large. */
+INLINED four quantized(four spectrum, four step, four reciprocal)
 {
-    LANES(4) for (int t = 0; t < 8; t++) {
-        UNROLLED for (int n = 0; n < 4; n++) {
-            int32_t sums[2] = {0, 0};
-            UNROLLED for (int k = 0; k < 8; k++) sums[k & 1] += BASIS[k][n] * in[8 * k + t];
-            out[8 * t + n] = descale(sums[0] + sums[1], shift);
-            out[8 * t + 7 - n] = descale(sums[0] - sums[1], shift);
-        }
+    four level = ((magnitude(spectrum) + step * 4) >> 3) * reciprocal >> 20;
+    return with_sign_of(spectrum, level * step);
+}
+
+/* Of four rows of blocks, in place. */
+ROW_LOOP void forward_rows(int16_t *rows, int stride)
+{
+    for (int16_t *block = rows; block < rows + stride; block += 8) {
+        four v[8];
+        FOR_LANES(8) v[i] = load_column(block + i, stride);
+        forward_dct(v);
+        FOR_LANES(8) store_column(block + i, stride, DESCALE4(v[i], 11));
     }
 }
 
-INLINED void copy_block(const int16_t *restrict from, int from_stride, int16_t *restrict to,
-                        int to_stride)
+ROW_LOOP void inverse_rows(int16_t *rows, int stride)
 {
-    UNROLLED for (int y = 0; y < 8; y++) {
-        UNROLLED for (int x = 0; x < 8; x++) to[y * to_stride + x] = from[y * from_stride + x];
+    for (int16_t *block = rows; block < rows + stride; block += 8) {
+        four v[8];
+        FOR_LANES(8) v[i] = load_column(block + i, stride);
+        inverse_dct(v);
+        FOR_LANES(8) store_column(block + i, stride, DESCALE4(v[i], 18));
+    }
+}
+
+ROW_LOOP void round_trip_columns(int16_t *rows, int stride, const quantizer *steps)
+{
+    for (int x = 0; x < stride; x += 4) {
+        four v[8];
+        int half = x >> 2 & 1;
+        FOR_LANES(8) v[i] = load4(rows + i * stride + x);
+        forward_dct(v);
+        FOR_LANES(8) {
+            v[i] = quantized(DESCALE4(v[i], 15), steps->step[i][half], steps->reciprocal[i][half]);
+        }
+        inverse_dct(v);
+        FOR_LANES(8) store4(rows + i * stride + x, DESCALE4(v[i], 11));
     }
 }
 
 /* Eight rows of samples centred on zero, in place. The results are not yet clamped. */
 static void round_trip(int16_t *rows, int stride, const quantizer *steps)
 {
-    for (int16_t *block = rows; block < rows + stride; block += 8) {
-        _Alignas(16) int16_t half_done[64], spectrum[64];
-        copy_block(block, stride, spectrum, 8);
-        forward_dct(spectrum, half_done, 11);
-        forward_dct(half_done, spectrum, 15);
-        for (int i = 0; i < 64; i++) { /* the spectrum is 8 times too large */
-            int32_t size = spectrum[i] < 0 ? -spectrum[i] : spectrum[i], step = steps->step[i];
-            uint32_t nudged = (uint32_t)((size + 4 * step) >> 3);
-            size = step * (int32_t)(nudged * steps->reciprocal[i] >> 20);
-            spectrum[i] = (int16_t)(spectrum[i] < 0 ? -size : size);
-        }
-        inverse_dct(spectrum, half_done, 11);
-        inverse_dct(half_done, spectrum, 18);
-        copy_block(spectrum, 8, block, stride);
-    }
+    for (int top = 0; top < 8; top += 4) forward_rows(rows + top * stride, stride);
+    round_trip_columns(rows, stride, steps);
+    for (int top = 0; top < 8; top += 4) inverse_rows(rows + top * stride, stride);
 }
 
 static void repeat_last(int16_t *row, int width, int stride)
@@ -99,61 +126,74 @@ static void repeat_last(int16_t *row, int width, int stride)
     for (int x = width; x < stride; x++) row[x] = row[width - 1];
 }
 
-ROW_LOOP void luma_of(const uint8_t *restrict rgb, int16_t *restrict luma, int width)
+/* The colour matrices are libjpeg's, regrouped around green so that they fit 16 bits. */
+ROW_LOOP void luma_of(const uint8_t *rgb, int16_t *luma, int width)
 {
-    LANES(4) for (int x = 0; x < width; x++) {
-        int32_t sum = 19595 * rgb[3 * x] + 38470 * rgb[3 * x + 1] + 7471 * rgb[3 * x + 2];
-        luma[x] = descale(sum - (128 << 16), 16);
+    for (int next = 0; next < width; next += 8) {
+        int x = start_within(next, width, 8);
+        eight g = load_colour(rgb + 3 * x + 1);
+        eight r_less_g = load_colour(rgb + 3 * x) - g, b_less_g = load_colour(rgb + 3 * x + 2) - g;
+        store8(luma + x, g - 128 + weighed(r_less_g, 19595, b_less_g, 7471));
     }
 }
 
-ROW_LOOP void chroma_of(const uint8_t *restrict rgb, int16_t *restrict cb, int16_t *restrict cr,
-                        int width)
+/* Both come out negated, which rounds halves down as libjpeg does. */
+ROW_LOOP void negated_chroma_of(const uint8_t *rgb, int16_t *cb, int16_t *cr, int width)
 {
-    for (int x = 0; x < width; x++) {
-        int32_t r = rgb[3 * x], g = rgb[3 * x + 1], b = rgb[3 * x + 2];
-        cb[x] = (int16_t)((-11059 * r - 21709 * g + 32768 * b + 32767) >> 16);
-        cr[x] = (int16_t)((32768 * r - 27439 * g - 5329 * b + 32767) >> 16);
+    for (int next = 0; next < width; next += 8) {
+        int x = start_within(next, width, 8);
+        eight g = load_colour(rgb + 3 * x + 1);
+        eight r_less_g = load_colour(rgb + 3 * x) - g, b_less_g = load_colour(rgb + 3 * x + 2) - g;
+        store8(cb + x, weighed(r_less_g, 11059, b_less_g, INT16_MIN));
+        store8(cr + x, weighed(r_less_g, INT16_MIN, b_less_g, 5329));
     }
 }
 
-ROW_LOOP void downsample(const int16_t *restrict upper, const int16_t *restrict lower,
-                         int16_t *restrict half, int half_width)
+ROW_LOOP void negate_and_downsample(const int16_t *upper, const int16_t *lower, int16_t *half,
+                                    int half_width)
 {
-    for (int16_t x = 0; x < half_width; x++) {
-        int16_t rounding = (int16_t)(1 + (x & 1)); /* down and up by turns */
-        int16_t sum = (int16_t)(upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]);
-        half[x] = (int16_t)(sum + rounding) >> 2;
+    const eight rounding = {1, 2, 1, 2, 1, 2, 1, 2}; /* down and up by turns */
+    for (int x = 0; x < half_width; x += 8) {
+        pairs above = load_pairs(upper + 2 * x), below = load_pairs(lower + 2 * x);
+        eight sum = above.val[0] + above.val[1] + below.val[0] + below.val[1];
+        store8(half + x, (rounding - sum) >> 2);
     }
 }
 
 /* Each output lies a quarter of the way to the next row and the next column. */
-ROW_LOOP void upsample(const int8_t *restrict near, const int8_t *restrict far,
-                       int16_t *restrict blend, int16_t *restrict full, int half_width)
+ROW_LOOP void upsample(const int8_t *near, const int8_t *far, int16_t *blend, int16_t *full,
+                       int half_width)
 {
-    for (int x = 0; x < half_width; x++) blend[x + 1] = (int16_t)(3 * near[x] + far[x]);
+    for (int x = 0; x < half_width; x += 8) {
+        store8(blend + x + 1, load8_bytes(near + x) * 3 + load8_bytes(far + x));
+    }
     blend[0] = blend[1];
     blend[half_width + 1] = blend[half_width];
-    LANES(8) for (int x = 0; x < half_width; x++) {
-        full[2 * x] = (int16_t)(3 * blend[x + 1] + blend[x] + 8) >> 4;
-        full[2 * x + 1] = (int16_t)(3 * blend[x + 1] + blend[x + 2] + 7) >> 4;
+    for (int x = 0; x < half_width; x += 8) {
+        eight centre = load8(blend + x + 1) * 3;
+        store_pairs(full + 2 * x, DESCALE8(centre + load8(blend + x), 4),
+                    (centre + load8(blend + x + 2) + 7) >> 4);
     }
 }
 
-ROW_LOOP void to_rgb(const int16_t *restrict luma, const int16_t *restrict cb,
-                     const int16_t *restrict cr, uint8_t *restrict rgb, int width)
+ROW_LOOP void to_rgb(const int16_t *luma, const int16_t *cbs, const int16_t *crs, uint8_t *rgb,
+                     int width)
 {
-    for (int x = 0; x < width; x++) {
-        int32_t y = (clamp(luma[x], -128, 127) + 128) * 65536 + 32768;
-        rgb[3 * x] = (uint8_t)clamp((y + 91881 * cr[x]) >> 16, 0, 255);
-        rgb[3 * x + 1] = (uint8_t)clamp((y - 22554 * cb[x] - 46802 * cr[x]) >> 16, 0, 255);
-        rgb[3 * x + 2] = (uint8_t)clamp((y + 116130 * cb[x]) >> 16, 0, 255);
+    for (int next = 0; next < width; next += 8) {
+        int x = start_within(next, width, 8);
+        eight y = clamp8(load8(luma + x), all8(-128), all8(127)) + 128;
+        eight cb = load8(cbs + x), cr = load8(crs + x);
+        store_colour(rgb + 3 * x, y + cr + scaled(cr, 13173));
+        store_colour(rgb + 3 * x + 1, y - cr + weighed(cb, -22554, cr, 18734));
+        store_colour(rgb + 3 * x + 2, y + cb * 2 + scaled(cb, -7471));
     }
 }
 
-static void saturate(const int16_t *restrict samples, int8_t *restrict bytes, int count)
+static void saturate(const int16_t *samples, int8_t *bytes, int count)
 {
-    for (int i = 0; i < count; i++) bytes[i] = (int8_t)clamp(samples[i], -128, 127);
+    for (int i = 0; i < count; i += 8) {
+        store8_bytes(bytes + i, clamp8(load8(samples + i), all8(-128), all8(127)));
+    }
 }
 
 static void code_chroma(const uint8_t *from, int height, int width, const quantizer *steps,
@@ -167,14 +207,14 @@ static void code_chroma(const uint8_t *from, int height, int width, const quanti
             int upper = 2 * clamp(top + row, 0, half_height - 1);
             for (int lower = 0; lower < 2; lower++) {
                 int16_t *cb = full + 2 * lower * stride, *cr = cb + stride;
-                chroma_of(from + 3 * width * clamp(upper + lower, 0, height - 1), cb, cr,
-                          width);
+                int y = clamp(upper + lower, 0, height - 1);
+                negated_chroma_of(from + 3 * width * y, cb, cr, width);
                 repeat_last(cb, width, stride);
                 repeat_last(cr, width, stride);
             }
             for (int plane = 0; plane < 2; plane++) {
-                downsample(full + plane * stride, full + (2 + plane) * stride,
-                           rows + (8 * plane + row) * half_stride, half_stride);
+                negate_and_downsample(full + plane * stride, full + (2 + plane) * stride,
+                                      rows + (8 * plane + row) * half_stride, half_stride);
             }
         }
         for (int plane = 0; plane < 2; plane++) {

@@ -1,91 +1,163 @@
+#include <stddef.h>
+
 #include "edgedefense_board.h"
 #include "filters.h"
+#include "lanes.h"
 #include "model.h"
 #include "text.h"
 
 enum { HEIGHT = EDGEDEFENSE_FRAME_HEIGHT, WIDTH = EDGEDEFENSE_FRAME_WIDTH };
+/* The jobs are the filters, then these two. */
+enum { INPUT_JOB = EDGEDEFENSE_JOBS - 2, NETWORK_JOB };
 
 static _Alignas(16) union {
     int16_t jpeg[EDGEDEFENSE_USES_JPEG ? EDGEDEFENSE_JPEG_SCRATCH(HEIGHT, WIDTH) : 1];
     int16_t wavelet[EDGEDEFENSE_USES_WAVELET ? EDGEDEFENSE_WAVELET_SCRATCH(HEIGHT, WIDTH) : 1];
 } scratch;
 
-static void to_int8(const uint8_t *restrict frame, uint8_t *restrict input)
-{
-    for (int i = 0; i < EDGEDEFENSE_FRAME_BYTES; i++) input[i] = frame[i] ^ 0x80;
-}
+static const edgedefense_model_data *const model = &edgedefense_model;
+static const uint8_t *prepared;
+static uint32_t prepared_ticks[EDGEDEFENSE_JOBS], running_ticks[EDGEDEFENSE_JOBS], started_at;
+static bool is_running, has_run;
 
-static void to_int8_in_place(uint8_t *input)
+/* Returns where the filtered frame is: in `to`, unless there are no filters. */
+static const uint8_t *filter(const uint8_t *frame, uint8_t *to, uint32_t *ticks)
 {
-    for (int i = 0; i < EDGEDEFENSE_FRAME_BYTES; i++) input[i] ^= 0x80;
-}
-
-static edgedefense_status run_job(const edgedefense_job *job, const uint8_t *frame, uint8_t *input)
-{
-    if (EDGEDEFENSE_USES_JPEG && job->kind == EDGEDEFENSE_JPEG) {
-        edgedefense_jpeg(frame, input, HEIGHT, WIDTH, job->quality, scratch.jpeg);
-    } else if (EDGEDEFENSE_USES_WAVELET && job->kind == EDGEDEFENSE_WAVELET) {
-        edgedefense_wavelet(frame, input, HEIGHT, WIDTH, job->sigma, scratch.wavelet);
-    } else if (job->kind == EDGEDEFENSE_NETWORK) {
-        return edgedefense_npu_run(job->program);
-    } else if (frame == input) {
-        to_int8_in_place(input);
-    } else {
-        to_int8(frame, input);
+    for (const edgedefense_job *job = model->jobs; job < model->jobs + INPUT_JOB; job++) {
+        uint32_t before = edgedefense_board_ticks();
+        if (EDGEDEFENSE_USES_JPEG && job->kind == EDGEDEFENSE_JPEG) {
+            edgedefense_jpeg(frame, to, HEIGHT, WIDTH, job->quality, scratch.jpeg);
+        } else if (EDGEDEFENSE_USES_WAVELET && job->kind == EDGEDEFENSE_WAVELET) {
+            edgedefense_wavelet(frame, to, HEIGHT, WIDTH, job->sigma, scratch.wavelet);
+        }
+        frame = to;
+        *ticks++ = edgedefense_board_ticks() - before;
     }
-    return EDGEDEFENSE_OK;
+    return frame;
+}
+
+/* Each byte is XORed with `flip`. `from` and `to` are the same or do not overlap. */
+ROW_LOOP void copy(const void *from, void *to, int bytes, uint8_t flip)
+{
+    const uint8_t *source = from;
+    uint8_t *sink = to;
+    for (int left = bytes / 64; left; left--, source += 64, sink += 64) {
+        FOR_LANES(4) store16(sink + 16 * i, load16(source + 16 * i) ^ flip);
+    }
+    for (int i = 0; i < bytes % 64; i++) sink[i] = source[i] ^ flip;
+}
+
+static void on_cache_lines(void (*maintain)(const void *, uint32_t), const void *at, uint32_t bytes)
+{
+    uint32_t lead = (uintptr_t)at % EDGEDEFENSE_CACHE_LINE;
+    bytes = EDGEDEFENSE_ROUND_UP(lead + bytes, EDGEDEFENSE_CACHE_LINE);
+    maintain((const uint8_t *)at - lead, bytes);
+}
+
+static edgedefense_status launch(const uint8_t *filtered)
+{
+    const edgedefense_program *program = model->jobs[NETWORK_JOB].program;
+    uint32_t before = edgedefense_board_ticks();
+    copy(filtered, model->input, EDGEDEFENSE_FRAME_BYTES, 0x80); /* less 128, as int8 */
+    uint32_t copied_at = edgedefense_board_ticks();
+    running_ticks[INPUT_JOB] = copied_at - before;
+    if (has_run) {
+        on_cache_lines(edgedefense_board_clean_cache, model->input, EDGEDEFENSE_FRAME_BYTES);
+    } else { /* start-up code may have zeroed the arena, and left dirty lines all over it */
+        on_cache_lines(edgedefense_board_clean_cache, program->arena, program->arena_bytes);
+    }
+    has_run = true;
+    edgedefense_status status = edgedefense_npu_start(program);
+    is_running = status == EDGEDEFENSE_OK;
+    started_at = edgedefense_board_ticks();
+    running_ticks[NETWORK_JOB] = started_at - copied_at;
+    return status;
 }
 
 static void rank(edgedefense_result *result)
 {
     edgedefense_class *top = result->top;
+    int8_t lowest_kept = INT8_MIN;
     for (int index = 0; index < EDGEDEFENSE_CLASSES; index++) {
+        const int8_t *logits = result->logits;
+        if (index >= EDGEDEFENSE_TOP && logits[index] <= lowest_kept) continue;
         int place = index < EDGEDEFENSE_TOP ? index : EDGEDEFENSE_TOP;
-        for (; place > 0 && result->logits[index] > result->logits[top[place - 1].index]; place--) {
+        for (; place > 0 && logits[index] > logits[top[place - 1].index]; place--) {
             if (place < EDGEDEFENSE_TOP) top[place] = top[place - 1];
         }
-        if (place < EDGEDEFENSE_TOP) {
-            top[place] = (edgedefense_class){(uint16_t)index, edgedefense_model.class_names[index]};
-        }
+        top[place] = (edgedefense_class){(uint16_t)index, model->class_names[index]};
+        if (index >= EDGEDEFENSE_TOP - 1) lowest_kept = logits[top[EDGEDEFENSE_TOP - 1].index];
     }
 }
 
-static void clear(edgedefense_result *result)
+static edgedefense_status fail(edgedefense_status status, edgedefense_result *result)
 {
     for (int i = 0; i < EDGEDEFENSE_CLASSES; i++) result->logits[i] = INT8_MIN;
     for (int i = 0; i < EDGEDEFENSE_TOP; i++) result->top[i] = (edgedefense_class){UINT16_MAX, ""};
+    return status;
+}
+
+static edgedefense_status out_of_order(const char *missing_call)
+{
+    edgedefense_set_error("call edgedefense_%s first", missing_call);
+    return EDGEDEFENSE_OUT_OF_ORDER;
+}
+
+void edgedefense_prepare(uint8_t *frame)
+{
+    prepared = filter(frame, frame, prepared_ticks);
+}
+
+edgedefense_status edgedefense_start(void)
+{
+    if (is_running) return out_of_order("finish");
+    if (!prepared) return out_of_order("prepare");
+    const uint8_t *filtered = prepared;
+    prepared = NULL;
+    for (int job = 0; job < INPUT_JOB; job++) running_ticks[job] = prepared_ticks[job];
+    return launch(filtered);
+}
+
+bool edgedefense_is_busy(void)
+{
+    uint32_t limit = model->jobs[NETWORK_JOB].program->limit_ticks;
+    return is_running && !edgedefense_npu_has_stopped() &&
+           edgedefense_board_ticks() - started_at <= limit;
+}
+
+edgedefense_status edgedefense_finish(edgedefense_result *result)
+{
+    if (!is_running) return fail(out_of_order("start"), result);
+    while (edgedefense_is_busy()) edgedefense_board_sleep();
+    uint32_t woken_at = edgedefense_board_ticks();
+    is_running = false;
+    edgedefense_status status = edgedefense_npu_end(&result->npu_cycles);
+    if (status != EDGEDEFENSE_OK) return fail(status, result);
+    /* Of all that the NPU wrote, the CPU reads only these lines. */
+    on_cache_lines(edgedefense_board_invalidate_cache, model->logits, EDGEDEFENSE_CLASSES);
+    copy(model->logits, result->logits, EDGEDEFENSE_CLASSES, 0);
+    rank(result);
+    for (int job = 0; job < EDGEDEFENSE_JOBS; job++) result->job_ticks[job] = running_ticks[job];
+    result->job_ticks[NETWORK_JOB] += edgedefense_board_ticks() - woken_at;
+    return EDGEDEFENSE_OK;
 }
 
 edgedefense_status edgedefense_classify(const uint8_t *frame, edgedefense_result *result)
 {
-    const edgedefense_model_data *model = &edgedefense_model;
-    uint32_t before = edgedefense_board_ticks();
-    for (int job = 0; job < EDGEDEFENSE_JOBS; job++) {
-        edgedefense_status status = run_job(&model->jobs[job], frame, model->input);
-        if (status != EDGEDEFENSE_OK) {
-            clear(result);
-            return status;
-        }
-        frame = model->input;
-        if (job == EDGEDEFENSE_JOBS - 1) {
-            for (int i = 0; i < EDGEDEFENSE_CLASSES; i++) result->logits[i] = model->logits[i];
-            rank(result);
-        }
-        uint32_t now = edgedefense_board_ticks();
-        result->job_ticks[job] = now - before;
-        before = now;
-    }
-    return EDGEDEFENSE_OK;
+    if (is_running) return fail(out_of_order("finish"), result);
+    edgedefense_status status = launch(filter(frame, model->input, running_ticks));
+    return status == EDGEDEFENSE_OK ? edgedefense_finish(result) : fail(status, result);
 }
 
 edgedefense_status edgedefense_self_test(edgedefense_result *result)
 {
-    edgedefense_test_pattern(edgedefense_model.input, HEIGHT, WIDTH);
-    edgedefense_status status = edgedefense_classify(edgedefense_model.input, result);
+    if (is_running) return fail(out_of_order("finish"), result);
+    edgedefense_test_pattern(model->input, HEIGHT, WIDTH);
+    edgedefense_status status = edgedefense_classify(model->input, result);
     for (int i = 0; status == EDGEDEFENSE_OK && i < EDGEDEFENSE_CLASSES; i++) {
-        if (result->logits[i] != edgedefense_model.self_test_logits[i]) {
+        if (result->logits[i] != model->self_test_logits[i]) {
             edgedefense_set_error("self-test failed: logit %d is %d but should be %d", i,
-                                  result->logits[i], edgedefense_model.self_test_logits[i]);
+                                  result->logits[i], model->self_test_logits[i]);
             status = EDGEDEFENSE_SELF_TEST_FAILED;
         }
     }

@@ -3,8 +3,10 @@
  * one shrinks it. Only the 2x2 means are stored: details are as quick to work out again.
  *
  * Samples are BT.601 YCbCr, centred on zero, in 64ths of a level: a sum of four fits 16 bits. */
+#include <stdbool.h>
+
 #include "filters.h"
-#include "loops.h"
+#include "lanes.h"
 
 enum { MOST_LEVELS = 6, PLANES = 3, DETAILS = 3, LUMA_CENTRE = 110 * 64 };
 
@@ -24,87 +26,88 @@ static int16_t *row_of(const level *at, int plane, int row)
     return at->samples + plane * at->plane_size + row * at->stride;
 }
 
-ROW_LOOP void to_ycbcr(const uint8_t *restrict rgb, int16_t *restrict y, int16_t *restrict cb,
-                       int16_t *restrict cr, int width)
+ROW_LOOP void to_ycbcr(const uint8_t *rgb, int16_t *y, int16_t *cb, int16_t *cr, int width)
 {
-    for (int x = 0; x < width; x++) {
-        int32_t g = rgb[3 * x + 1], r_less_g = rgb[3 * x] - g, b_less_g = rgb[3 * x + 2] - g;
-        y[x] = (int16_t)(descale(56284 * g + 16829 * r_less_g + 6416 * b_less_g, 10) - LUMA_CENTRE);
-        cb[x] = descale(28784 * b_less_g - 9714 * r_less_g, 10);
-        cr[x] = descale(28784 * r_less_g - 4681 * b_less_g, 10);
+    for (int next = 0; next < width; next += 8) {
+        int x = start_within(next, width, 8);
+        eight g = load_colour(rgb + 3 * x + 1) * 64;
+        eight r_less_g = load_colour(rgb + 3 * x) * 64 - g;
+        eight b_less_g = load_colour(rgb + 3 * x + 2) * 64 - g;
+        eight tint = scaled(r_less_g, 8414) + scaled(b_less_g, 3208);
+        store8(y + x, scaled(g, 28142) + tint - LUMA_CENTRE);
+        store8(cb + x, scaled(b_less_g, 14392) - scaled(r_less_g, 4857));
+        store8(cr + x, scaled(r_less_g, 14392) - scaled(b_less_g, 2341));
     }
 }
 
-ROW_LOOP void to_rgb(const int16_t *restrict y, const int16_t *restrict cb,
-                     const int16_t *restrict cr, uint8_t *restrict rgb, int width)
+/* By way of 32nds of a level. */
+ROW_LOOP void to_rgb(const int16_t *y, const int16_t *cbs, const int16_t *crs, uint8_t *rgb,
+                     int width)
 {
-    for (int x = 0; x < width; x++) {
-        int32_t gray = 19077 * y[x] + 19077 * LUMA_CENTRE + (1 << 19);
-        rgb[3 * x] = (uint8_t)clamp((gray + 26149 * cr[x]) >> 20, 0, 255);
-        rgb[3 * x + 1] = (uint8_t)clamp((gray - 6419 * cb[x] - 13320 * cr[x]) >> 20, 0, 255);
-        rgb[3 * x + 2] = (uint8_t)clamp((gray + 33050 * cb[x]) >> 20, 0, 255);
+    for (int next = 0; next < width; next += 8) {
+        int x = start_within(next, width, 8);
+        eight gray = scaled(load8(y + x) + LUMA_CENTRE, 19077);
+        eight cb = load8(cbs + x), cr = load8(crs + x);
+        store_colour(rgb + 3 * x, DESCALE8(gray + scaled(cr, 26149), 5));
+        store_colour(rgb + 3 * x + 1, DESCALE8(gray - scaled(cb, 6419) - scaled(cr, 13320), 5));
+        store_colour(rgb + 3 * x + 2, DESCALE8(gray + cb + scaled(cb, 282), 5));
     }
 }
 
 typedef struct {
-    int16_t sum, across, down, diagonal;
+    eight sum, across, down, diagonal;
 } haar;
 
-static inline haar transform(const int16_t *upper, const int16_t *lower, int x)
+/* Of eight 2x2 blocks. */
+INLINED haar transform(const int16_t *upper, const int16_t *lower)
 {
-    int16_t left = (int16_t)(upper[2 * x] + lower[2 * x]);
-    int16_t right = (int16_t)(upper[2 * x + 1] + lower[2 * x + 1]);
-    int16_t left_fall = (int16_t)(upper[2 * x] - lower[2 * x]);
-    int16_t right_fall = (int16_t)(upper[2 * x + 1] - lower[2 * x + 1]);
-    return (haar){(int16_t)(left + right), (int16_t)(left - right),
-                  (int16_t)(left_fall + right_fall), (int16_t)(left_fall - right_fall)};
+    pairs above = load_pairs(upper), below = load_pairs(lower);
+    eight left = above.val[0] + below.val[0], right = above.val[1] + below.val[1];
+    eight left_fall = above.val[0] - below.val[0], right_fall = above.val[1] - below.val[1];
+    return (haar){left + right, left - right, left_fall + right_fall, left_fall - right_fall};
 }
 
-static inline int16_t quarter(int16_t sum)
+ROW_LOOP void average(const int16_t *upper, const int16_t *lower, int16_t *means, int count)
 {
-    return (int16_t)(sum + 2) >> 2;
-}
-
-static void average(const int16_t *restrict upper, const int16_t *restrict lower,
-                    int16_t *restrict means, int count)
-{
-    for (int x = 0; x < count; x++) means[x] = quarter(transform(upper, lower, x).sum);
-}
-
-static void add_energy(const int16_t *upper, const int16_t *lower, int count, int64_t *energy)
-{
-    int64_t across = 0, down = 0, diagonal = 0;
-    for (int x = 0; x < count; x++) {
-        haar block = transform(upper, lower, x);
-        across += (int64_t)block.across * block.across;
-        down += (int64_t)block.down * block.down;
-        diagonal += (int64_t)block.diagonal * block.diagonal;
+    for (int x = 0; x < count; x += 8) {
+        store8(means + x, DESCALE8(transform(upper + 2 * x, lower + 2 * x).sum, 2));
     }
-    energy[0] += across;
-    energy[1] += down;
-    energy[2] += diagonal;
 }
 
-static inline int16_t shrink(int16_t detail, int16_t threshold)
+/* The rows are padded with zeros, which add no energy. */
+ROW_LOOP void average_and_measure(const int16_t *upper, const int16_t *lower, int16_t *means,
+                                  int count, int64_t *energy)
 {
-    int16_t lowest = (int16_t)-threshold;
-    int16_t noise = detail < lowest ? lowest : detail;
-    noise = noise > threshold ? threshold : noise;
-    return quarter((int16_t)(detail - noise));
+    int64_t across = energy[0], down = energy[1], diagonal = energy[2];
+    for (int x = 0; x < count; x += 8) {
+        haar blocks = transform(upper + 2 * x, lower + 2 * x);
+        store8(means + x, DESCALE8(blocks.sum, 2));
+        across = plus_squares(across, blocks.across);
+        down = plus_squares(down, blocks.down);
+        diagonal = plus_squares(diagonal, blocks.diagonal);
+    }
+    energy[0] = across;
+    energy[1] = down;
+    energy[2] = diagonal;
 }
 
-ROW_LOOP void rebuild(int16_t *restrict upper, int16_t *restrict lower,
-                      const int16_t *restrict means, int count, const int16_t *restrict threshold)
+INLINED eight shrink(eight detail, int16_t threshold)
 {
-    LANES(8) for (int x = 0; x < count; x++) {
-        haar block = transform(upper, lower, x);
-        int16_t across = shrink(block.across, threshold[0]);
-        int16_t down = shrink(block.down, threshold[1]);
-        int16_t diagonal = shrink(block.diagonal, threshold[2]);
-        upper[2 * x] = (int16_t)(means[x] + across + (down + diagonal));
-        lower[2 * x] = (int16_t)(means[x] + across - (down + diagonal));
-        upper[2 * x + 1] = (int16_t)(means[x] - across + (down - diagonal));
-        lower[2 * x + 1] = (int16_t)(means[x] - across - (down - diagonal));
+    return DESCALE8(detail - clamp8(detail, all8((int16_t)-threshold), all8(threshold)), 2);
+}
+
+ROW_LOOP void rebuild(int16_t *upper, int16_t *lower, const int16_t *means, int count,
+                      const int16_t *restrict threshold)
+{
+    for (int x = 0; x < count; x += 8) {
+        haar blocks = transform(upper + 2 * x, lower + 2 * x);
+        eight mean = load8(means + x), across = shrink(blocks.across, threshold[0]);
+        eight down = shrink(blocks.down, threshold[1]);
+        eight diagonal = shrink(blocks.diagonal, threshold[2]);
+        eight left = mean + across, left_fall = down + diagonal;
+        eight right = mean - across, right_fall = down - diagonal;
+        store_pairs(upper + 2 * x, left + left_fall, right + right_fall);
+        store_pairs(lower + 2 * x, left - left_fall, right - right_fall);
     }
 }
 
@@ -116,11 +119,11 @@ static void make_even(const level *at, int plane)
     }
     if (at->rows & 1) {
         int16_t *last = row_of(at, plane, at->rows - 1);
-        for (int x = 0, stride = at->stride; x < stride; x++) last[stride + x] = last[x];
+        for (int x = 0; x < at->stride; x += 8) store8(last + at->stride + x, load8(last + x));
     }
 }
 
-static void decompose(const uint8_t *rgb, int rows, level *levels, int depth)
+static void decompose(const uint8_t *rgb, int rows, level *levels, int depth, bool measures)
 {
     levels->rows = rows;
     for (int row = 0; row < rows; row++) {
@@ -132,19 +135,14 @@ static void decompose(const uint8_t *rgb, int rows, level *levels, int depth)
         for (int plane = 0; plane < PLANES; plane++) {
             make_even(fine, plane);
             for (int row = 0; row < coarse->rows; row++) {
-                average(row_of(fine, plane, 2 * row), row_of(fine, plane, 2 * row + 1),
-                        row_of(coarse, plane, row), coarse->width);
+                const int16_t *upper = row_of(fine, plane, 2 * row), *lower = upper + fine->stride;
+                int16_t *means = row_of(coarse, plane, row);
+                if (measures) {
+                    average_and_measure(upper, lower, means, coarse->width, fine->energy[plane]);
+                } else {
+                    average(upper, lower, means, coarse->width);
+                }
             }
-        }
-    }
-}
-
-static void measure(level *fine, const level *coarse)
-{
-    for (int plane = 0; plane < PLANES; plane++) {
-        for (int row = 0; row < coarse->rows; row++) {
-            add_energy(row_of(fine, plane, 2 * row), row_of(fine, plane, 2 * row + 1),
-                       coarse->width, fine->energy[plane]);
         }
     }
 }
@@ -179,14 +177,13 @@ void edgedefense_wavelet(const uint8_t *from, uint8_t *to, int height, int width
         level *at = &levels[n];
         at->samples = scratch;
         at->width = ((width - 1) >> n) + 1;
-        at->stride = EDGEDEFENSE_ROUND_UP(at->width, 2);
+        at->stride = EDGEDEFENSE_ROUND_UP(at->width, 16);
         at->plane_size = at->stride * (band >> n);
-        scratch += PLANES * at->plane_size;
+        for (int i = 0; i < PLANES * at->plane_size; i += 8, scratch += 8) store8(scratch, all8(0));
         for (int i = 0; i < PLANES * DETAILS; i++) at->energy[i / DETAILS][i % DETAILS] = 0;
     }
     for (int top = 0; top < height; top += band) {
-        decompose(from + 3 * width * top, clamp(height - top, 0, band), levels, depth);
-        for (int n = 0; n < depth; n++) measure(&levels[n], &levels[n + 1]);
+        decompose(from + 3 * width * top, clamp(height - top, 0, band), levels, depth, true);
     }
     for (int n = 0; n < depth; n++) {
         int count = levels[n + 1].width * (((height - 1) >> (n + 1)) + 1);
@@ -198,7 +195,7 @@ void edgedefense_wavelet(const uint8_t *from, uint8_t *to, int height, int width
         }
     }
     for (int top = 0; top < height; top += band) {
-        decompose(from + 3 * width * top, clamp(height - top, 0, band), levels, depth);
+        decompose(from + 3 * width * top, clamp(height - top, 0, band), levels, depth, false);
         for (int n = depth - 1; n >= 0; n--) denoise(&levels[n], &levels[n + 1]);
         for (int row = 0; row < levels->rows; row++) {
             to_rgb(row_of(levels, 0, row), row_of(levels, 1, row), row_of(levels, 2, row),

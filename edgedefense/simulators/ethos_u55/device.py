@@ -11,7 +11,7 @@ from edgedefense.simulators.ethos_u55.program import INTERNAL_RAM_KIB, CommandSt
 
 ID, STATUS, CMD, RESET, QBASE, QREAD, QCONFIG = 0x00, 0x04, 0x08, 0x0C, 0x10, 0x18, 0x1C
 QSIZE, PROT, CONFIG, REGIONCFG, BASEP = 0x20, 0x24, 0x28, 0x3C, 0x80
-IRQ_RAISED, END_REACHED = 1 << 1, 1 << 5
+RUNNING, IRQ_RAISED, END_REACHED = 1, 1 << 1, 1 << 5
 _START, _CLEAR_IRQ, _GATING = 1, 2, 0xC
 _U55_ID = 0x10104201
 _ALIGNMENT = 16
@@ -24,17 +24,18 @@ class Bus(Protocol):
 
 
 class Npu:
-    """A job runs to its end inside the write that starts it."""
+    """A started job waits until `work` is called, and then runs to its end."""
 
     def __init__(self, macs: int) -> None:
         self.macs = macs
+        self.registers: dict[int, int]
         self.on_job: Callable[[], None] = lambda: None
         self._reset(protection=0)
 
     def read(self, offset: int) -> int:
         return self.registers.get(offset, 0)
 
-    def write(self, offset: int, value: int, bus: Bus) -> None:
+    def write(self, offset: int, value: int) -> None:
         if offset == RESET:
             self._reset(protection=value & 3)
         elif offset == CMD:
@@ -42,11 +43,18 @@ class Npu:
             if value & _CLEAR_IRQ:
                 self.registers[STATUS] &= ~IRQ_RAISED
             if value & _START:
-                self.on_job()
-                self.registers[STATUS] = self.run_job(bus)
-                self.registers[QREAD] = self.read(QSIZE)
+                self.registers[STATUS], self.has_job = RUNNING, True
         elif offset not in (ID, STATUS, QREAD, PROT, CONFIG):
             self.registers[offset] = value
+
+    def work(self, bus: Bus) -> bool:
+        """Returns whether it raises its interrupt."""
+        if self.has_job:
+            self.has_job = False
+            self.on_job()
+            self.registers[STATUS] = self.run_job(bus)
+            self.registers[QREAD] = self.read(QSIZE)
+        return bool(self.read(STATUS) & IRQ_RAISED)
 
     def address(self, offset: int) -> int:
         address = self.read(offset) | self.read(offset + 4) << 32
@@ -73,6 +81,7 @@ class Npu:
         return IRQ_RAISED | END_REACHED
 
     def _reset(self, protection: int) -> None:
+        self.has_job = False
         config = INTERNAL_RAM_KIB[self.macs] << 8 | self.macs.bit_length() - 1
         self.registers = {ID: _U55_ID, STATUS: 0, CMD: _GATING, PROT: protection, CONFIG: config}
 

@@ -23,6 +23,7 @@ class KernelLayout:
     outputs: int
     output_block: int
     output_group: int
+    dilation: tuple[int, int]
     depthwise: bool
     part_kernel: bool
 
@@ -33,14 +34,15 @@ def decode_kernel(encoded: bytes, layout: KernelLayout) -> np.ndarray:
     stream = np.array(mlw_codec.decode(bytearray(encoded)), np.int16)
     kernel = np.zeros((layout.height, layout.width, layout.inputs, layout.outputs), np.int16)
     input_block = 16 if layout.part_kernel else 32
+    rows, columns = (_SUB_KERNEL // step for step in layout.dilation)
     position = 0
     for output, source, top, left in product(
         range(0, layout.outputs, layout.output_block),
         range(0, layout.inputs, input_block),
-        range(0, layout.height, _SUB_KERNEL),
-        range(0, layout.width, _SUB_KERNEL),
+        range(0, layout.height, rows),
+        range(0, layout.width, columns),
     ):
-        block = kernel[top : top + _SUB_KERNEL, left : left + _SUB_KERNEL]
+        block = kernel[top : top + rows, left : left + columns]
         block = block[:, :, source : source + input_block, output : output + layout.output_block]
         position += _fill(block, stream[position:], layout)
     exact_in_float32 = np.abs(kernel).sum(axis=(0, 1, 2)).max() * 255 < 2**24

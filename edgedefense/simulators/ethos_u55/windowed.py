@@ -11,15 +11,23 @@ from edgedefense.simulators.ethos_u55.output_stage import OutputStage, rescale
 from edgedefense.simulators.ethos_u55.weights import KernelLayout, decode_kernel, decode_scales
 
 _MAXIMUM, _AVERAGE = 0, 1
+_REPEATED, _SPREAD = 1, 2  # ways to double the input: each pixel four times, or with zeros between
 _VALUES_PER_CHUNK = 1 << 15  # rescaling makes several passes, so keep them in the CPU's cache
 
 
 class _Windowed:
     def __init__(self, operation: Operation) -> None:
-        operation.allow_bits("KERNEL_STRIDE", 0x247)  # all but dilation
-        operation.allow_bits("IFM_UPSCALE", 0)
+        operation.allow_bits("KERNEL_STRIDE", 0x25F)
+        if operation["IFM_UPSCALE"] not in (0, _REPEATED, _SPREAD):
+            operation.refuse(f"IFM_UPSCALE = {operation['IFM_UPSCALE']}")
+        self._upscale = operation["IFM_UPSCALE"]
         self.output = OutputStage(operation)
-        self.kernel_size = operation["KERNEL_HEIGHT_M1"] + 1, operation["KERNEL_WIDTH_M1"] + 1
+        reach = operation["KERNEL_HEIGHT_M1"] + 1, operation["KERNEL_WIDTH_M1"] + 1
+        self.dilation = (
+            1 + operation.bits("KERNEL_STRIDE", 4),
+            1 + operation.bits("KERNEL_STRIDE", 3),
+        )
+        self.kernel_size = -(-reach[0] // self.dilation[0]), -(-reach[1] // self.dilation[1])
         self._strides = [
             1 + operation.bits("KERNEL_STRIDE", low) + 2 * operation.bits("KERNEL_STRIDE", high)
             for low, high in ((1, 9), (0, 6))
@@ -29,30 +37,40 @@ class _Windowed:
         ]
         self.is_padded = any(padding)
         rows, columns, depth = self.output.map.shape
-        height = (rows - 1) * self._strides[0] + self.kernel_size[0]
-        width = (columns - 1) * self._strides[1] + self.kernel_size[1]
+        height = (rows - 1) * self._strides[0] + reach[0]
+        width = (columns - 1) * self._strides[1] + reach[1]
         if operation.kind == "CONV":
             depth = operation["IFM_DEPTH_M1"] + 1
         self._padded_shape = (height, width, depth)
         self._inside = np.s_[top : height - bottom, left : width - right]
         if height <= top + bottom or width <= left + right:
             operation.refuse("padding with no input inside it")
-        self.input = FeatureMap(
-            operation, "IFM", (height - top - bottom, width - left - right, depth)
-        )
+        factor = 2 if self._upscale else 1
+        stored = -(-(height - top - bottom) // factor), -(-(width - left - right) // factor)
+        self.input = FeatureMap(operation, "IFM", (*stored, depth))
         self.reads, self.writes = list(self.input.spans), self.output.map.spans
 
     def windows(self, regions: Regions, dtype: np.typing.DTypeLike, padding: int = 0) -> np.ndarray:
         """As (output rows, output columns, kernel rows, kernel columns, channels)."""
         padded = np.empty(self._padded_shape, dtype)
-        if self.is_padded:
+        if self.is_padded or self._upscale:
             padded.fill(padding)
-        self.input.read(regions, padded[self._inside])
+        inside = padded[self._inside]
+        self.input.read(regions, inside[::2, ::2] if self._upscale else inside)
+        if self._upscale == _REPEATED:
+            inside[1::2] = inside[:-1:2]
+            inside[:, 1::2] = inside[:, :-1:2]
         row, column, channel = padded.strides
         return as_strided(
             padded,
             (*self.output.map.shape[:2], *self.kernel_size, padded.shape[2]),
-            (row * self._strides[0], column * self._strides[1], row, column, channel),
+            (
+                row * self._strides[0],
+                column * self._strides[1],
+                row * self.dilation[0],
+                column * self.dilation[1],
+                channel,
+            ),
         )
 
 
@@ -68,6 +86,7 @@ class Convolution(_Windowed):
             outputs=self.output.map.shape[2],
             output_block=operation["OFM_BLK_DEPTH_M1"] + 1,
             output_group=4 if macs == 32 else 8,
+            dilation=self.dilation,
             depthwise=depthwise,
             part_kernel=bool(operation.bits("KERNEL_STRIDE", 2)),
         )

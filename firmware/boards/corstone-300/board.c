@@ -1,18 +1,98 @@
+/* What the library needs of Corstone-300. A port to another board replaces this file. */
 #include "board.h"
 
-#include "demo.h"
+#include <stdbool.h>
+
 #include "edgedefense_board.h"
+#include "edgedefense_config.h"
 
 #define NPU_BASE 0x58102000u
+#define SRAM_TIMING_ADAPTER 0x58103000u
+#define FLASH_TIMING_ADAPTER 0x58103200u
 #define FPGA_COUNTER REGISTER(0x49302018u)
-#define UART_DATA REGISTER(0x49303000u)
-#define UART_STATE REGISTER(0x49303004u)
-#define UART_CONTROL REGISTER(0x49303008u)
-#define UART_DIVISOR REGISTER(0x49303010u)
+#define SYSTICK_CONTROL REGISTER(0xE000E010u)
+#define SYSTICK_RELOAD REGISTER(0xE000E014u)
+#define SYSTICK_VALUE REGISTER(0xE000E018u)
+#define NVIC_ENABLE(irq) REGISTER(0xE000E100u + (irq) / 32 * 4)
+#define ICSR REGISTER(0xE000ED04u)
+#define CCR REGISTER(0xE000ED14u)
+#define CCSIDR REGISTER(0xE000ED80u)
+#define CSSELR REGISTER(0xE000ED84u)
+#define INVALIDATE_INSTRUCTIONS REGISTER(0xE000EF50u)
+#define INVALIDATE_BY_ADDRESS REGISTER(0xE000EF5Cu)
+#define INVALIDATE_BY_SET_AND_WAY REGISTER(0xE000EF60u)
+#define CLEAN_BY_ADDRESS REGISTER(0xE000EF68u)
 
-enum { UART_FULL = 1, UART_TRANSMIT = 1, UART_POLLS = 100000, END_OF_TRANSMISSION = 4 };
-enum { SYS_OPEN = 0x01, SYS_READ = 0x06, SYS_EXIT_EXTENDED = 0x20 };
-enum { READ_BINARY = 1, APPLICATION_EXIT = 0x20026 };
+enum { CCR_DATA_CACHE = 1 << 16, CCR_INSTRUCTION_CACHE = 1 << 17, CCR_LOOP_CACHE = 1 << 19 };
+enum { SYSTICK_ON_CPU_CLOCK = 7, LONGEST_SLEEP_CYCLES = 1 << 21, ICSR_CLEAR_SYSTICK = 1 << 25 };
+
+static volatile bool has_interrupted;
+
+void board_start_caches(void)
+{
+    CSSELR = 0; /* the data cache */
+    SYNCHRONISE();
+    uint32_t sets = (CCSIDR >> 13 & 0x7FFF) + 1, ways = (CCSIDR >> 3 & 0x3FF) + 1;
+    for (uint32_t line = 0; line < sets * ways; line++) {
+        INVALIDATE_BY_SET_AND_WAY = line % ways << 30 | line / ways << 5;
+    }
+    INVALIDATE_INSTRUCTIONS = 0;
+    SYNCHRONISE();
+    CCR |= CCR_DATA_CACHE | CCR_INSTRUCTION_CACHE | CCR_LOOP_CACHE;
+    SYNCHRONISE();
+}
+
+static void for_each_line(volatile uint32_t *operation, const void *start, uint32_t bytes)
+{
+    SYNCHRONISE();
+    for (uint32_t at = 0; at < bytes; at += EDGEDEFENSE_CACHE_LINE) {
+        *operation = (uintptr_t)start + at;
+    }
+    SYNCHRONISE();
+}
+
+void edgedefense_board_clean_cache(const void *start, uint32_t bytes)
+{
+    for_each_line(&CLEAN_BY_ADDRESS, start, bytes);
+}
+
+void edgedefense_board_invalidate_cache(const void *start, uint32_t bytes)
+{
+    for_each_line(&INVALIDATE_BY_ADDRESS, start, bytes);
+}
+
+void board_start_npu(void)
+{
+    static const uint32_t sram[8] = EDGEDEFENSE_SRAM_TIMING, flash[8] = EDGEDEFENSE_FLASH_TIMING;
+    for (uint32_t n = 0; n < 8; n++) {
+        REGISTER(SRAM_TIMING_ADAPTER + 4 * n) = sram[n];
+        REGISTER(FLASH_TIMING_ADAPTER + 4 * n) = flash[n];
+    }
+    NVIC_ENABLE(NPU_IRQ) = 1u << NPU_IRQ % 32;
+}
+
+void board_npu_handler(void)
+{
+    edgedefense_npu_interrupt();
+    has_interrupted = true;
+}
+
+/* Interrupts are masked from the test to the WFI, so none is missed; a pending one still wakes.
+ * SysTick bounds the sleep, and is withdrawn before it could be taken. */
+__attribute__((noinline)) void edgedefense_board_sleep(void)
+{
+    __asm volatile("cpsid i" ::: "memory");
+    if (!has_interrupted) {
+        SYSTICK_RELOAD = LONGEST_SLEEP_CYCLES - 1;
+        SYSTICK_VALUE = 0;
+        SYSTICK_CONTROL = SYSTICK_ON_CPU_CLOCK;
+        __asm volatile("dsb\n board_sleeps_here: wfi" ::: "memory");
+        SYSTICK_CONTROL = 0;
+        ICSR = ICSR_CLEAR_SYSTICK;
+    }
+    has_interrupted = false;
+    __asm volatile("dsb\n cpsie i\n isb" ::: "memory");
+}
 
 uint32_t edgedefense_board_npu_read(uint32_t offset)
 {
@@ -30,42 +110,4 @@ void edgedefense_board_npu_write(uint32_t offset, uint32_t value)
 uint32_t edgedefense_board_ticks(void)
 {
     return FPGA_COUNTER;
-}
-
-void board_start_uart(void)
-{
-    UART_DIVISOR = 32000000 / 115200;
-    UART_CONTROL = UART_TRANSMIT;
-}
-
-void demo_put(char letter)
-{
-    for (int polls = 0; UART_STATE & UART_FULL && polls < UART_POLLS; polls++) {}
-    UART_DATA = (uint8_t)letter;
-}
-
-static int32_t semihost(uint32_t operation, uintptr_t first, uintptr_t second, uintptr_t third)
-{
-    uintptr_t arguments[3] = {first, second, third};
-    register uint32_t r0 __asm("r0") = operation;
-    register uintptr_t *r1 __asm("r1") = arguments;
-    __asm volatile("bkpt 0xAB" : "+r"(r0) : "r"(r1) : "memory");
-    return (int32_t)r0;
-}
-
-uint32_t demo_read_frame(uint8_t *frame, uint32_t bytes)
-{
-    static const char name[] = "frames.rgb";
-    static int32_t file = -1;
-    if (file < 0) file = semihost(SYS_OPEN, (uintptr_t)name, READ_BINARY, sizeof name - 1);
-    if (file < 0) return 0;
-    uint32_t missing = (uint32_t)semihost(SYS_READ, (uintptr_t)file, (uintptr_t)frame, bytes);
-    return missing < bytes ? bytes - missing : 0;
-}
-
-void board_exit(int status)
-{
-    demo_put(END_OF_TRANSMISSION);
-    semihost(SYS_EXIT_EXTENDED, APPLICATION_EXIT, (uintptr_t)status, 0);
-    for (;;) __asm volatile("wfi");
 }

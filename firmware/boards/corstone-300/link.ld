@@ -1,8 +1,6 @@
-/* The regions come from the target profile. */
-INCLUDE memory.ld
-
+/* The regions are in generated/memory.ld, which must come first on the command line. */
 ENTRY(reset_handler)
-STACK_BYTES = 8K;
+STACK_BYTES = 4K; /* the demo prints the depth that it reached */
 
 SECTIONS
 {

@@ -5,25 +5,36 @@
 typedef struct {
     uint32_t (*npu_read)(uint32_t offset);
     void (*npu_write)(uint32_t offset, uint32_t value);
+    uint32_t (*let_npu_work)(void); /* says whether it interrupts */
+    void (*clean)(const void *start, uint32_t bytes);
+    void (*invalidate)(const void *start, uint32_t bytes);
     uint32_t (*read_frame)(uint8_t *frame, uint32_t bytes);
     void (*put)(char letter);
 } host_board;
 
 static const host_board *board;
+static uint32_t ticks;
 
 uint32_t edgedefense_board_npu_read(uint32_t offset) { return board->npu_read(offset); }
 
 void edgedefense_board_npu_write(uint32_t offset, uint32_t word) { board->npu_write(offset, word); }
 
+void edgedefense_board_clean_cache(const void *at, uint32_t bytes) { board->clean(at, bytes); }
+
+void edgedefense_board_invalidate_cache(const void *at, uint32_t n) { board->invalidate(at, n); }
+
 uint32_t demo_read_frame(uint8_t *frame, uint32_t bytes) { return board->read_frame(frame, bytes); }
 
 void demo_put(char letter) { board->put(letter); }
 
-/* The emulated NPU takes no time, so this clock only has to end a wait for a hung one. */
-uint32_t edgedefense_board_ticks(void)
+uint32_t edgedefense_board_ticks(void) { return ticks; }
+
+/* The emulated NPU works only now, so a frame that the CPU disturbed meanwhile would show.
+ * Time passes only to end the wait for a hung one. */
+void edgedefense_board_sleep(void)
 {
-    static uint32_t ticks;
-    return ticks += 1u << 20;
+    if (board->let_npu_work()) edgedefense_npu_interrupt();
+    ticks += 1u << 22;
 }
 
 int host_main(const host_board *callbacks)

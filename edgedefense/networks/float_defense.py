@@ -1,27 +1,23 @@
-"""The float pipeline: filters, the defense's network, the classifier."""
+"""A defense in float: its filters, then its network."""
 
 from functools import lru_cache
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from edgedefense.defense import Defense
 from edgedefense.filters import apply_filters
 from edgedefense.images import Pixels, to_pixels, to_unit_range
-from edgedefense.networks.super_resolution import load_sr
-
-
-def load_front(defense: Defense) -> keras.Model | None:
-    """The network that stands between the filters and the classifier."""
-    return load_sr(defense.network, defense.weights) if defense.network else None
+from edgedefense.networks.concurrent_graph import ConcurrentGraph
+from edgedefense.networks.fronts import front_of
+from edgedefense.networks.frozen import frozen
 
 
 class FloatDefense:
     def __init__(self, defense: Defense) -> None:
         self._filters = Defense("filters", defense.jpeg_quality, defense.wavelet_sigma)
-        front = load_front(defense)
-        self.network = tf.identity if front is None else tf.function(front, autograph=False)
+        front = front_of(defense)
+        self.network = tf.identity if front is None else ConcurrentGraph(frozen(front))
 
     def __call__(self, frame: Pixels) -> tf.Tensor:
         """What the classifier sees, as a batch of one."""
@@ -36,11 +32,6 @@ class FloatDefense:
 
         filtered = tf.ensure_shape(tf.numpy_function(true_values, [image], tf.float32), image.shape)
         return self.network(image + tf.stop_gradient(filtered - image))
-
-    def output_size(self, frame_size: tuple[int, int]) -> tuple[int, int]:
-        traced = tf.function(self.network).get_concrete_function(tf.TensorSpec((1, *frame_size, 3)))
-        _, height, width, _ = traced.output_shapes
-        return height, width
 
 
 @lru_cache(16)  # defenses that are compared mostly share their filters

@@ -1,8 +1,9 @@
-"""Attacked images and predictions, stored under a hash of all that decides them."""
+"""Results that are slow to make, stored under a hash of all that decides them."""
 
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 
 from edgedefense.files import digest_of, write_atomically
@@ -11,15 +12,19 @@ from edgedefense.locations import cache_folder
 _LIBRARIES = ("edgedefense", "numpy", "opencv-python-headless", "scikit-image", "tensorflow")
 
 
+@cache
+def _versions() -> list[str]:
+    return [version(name) for name in _LIBRARIES]
+
+
 class Cache:
-    def __init__(self) -> None:
-        self._folder = cache_folder("evaluation")
-        self._versions = [version(name) for name in _LIBRARIES]
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def get(self, description: object, compute: Callable[[], bytes]) -> bytes:
         """An entry that is absent, damaged or another entry's is computed again."""
-        key = digest_of([self._versions, description])
-        path = self._folder / key[:2] / key[2:]
+        key = digest_of([_versions(), description])
+        path = cache_folder(self._name) / key[:2] / key[2:]
         with suppress(OSError, zlib.error):
             stored = zlib.decompress(path.read_bytes())  # which checks a checksum
             if stored.startswith(key.encode()):

@@ -1,5 +1,4 @@
-#include <stdbool.h>
-
+/* A small driver for the Ethos-U55's registers. */
 #include "edgedefense_board.h"
 #include "npu.h"
 #include "text.h"
@@ -17,7 +16,13 @@ enum {
     CONFIG = 0x28,
     REGIONCFG = 0x3C,
     AXI_LIMIT0 = 0x40,
-    BASEP0 = 0x80
+    BASEP0 = 0x80,
+    PMCR = 0x180,
+    PMCNTENSET = 0x184,
+    PMCCNTR = 0x1A0,
+    PMCCNTR_CFG = 0x1A8,
+    PMEVCNTR0 = 0x300,
+    PMEVTYPER0 = 0x380
 };
 
 enum {
@@ -35,6 +40,7 @@ enum { CMD_STAY_ON = 0, CMD_START = 1, CMD_CLEAR_IRQ = 2, CMD_ALLOW_GATING = 0xC
 enum { SECURE_PRIVILEGED = 1, RESET_POLLS = 100000, AXI_LIMITS = 0x0F1F0000 };
 /* Commands and constants come through AXI1, the flash port; the arena through AXI0. */
 enum { COMMAND_PORT = 3, REGION_PORTS = 0x13 };
+enum { PMU_ENABLE_AND_RESET = 7, EVENT_IDLE = 0x20, EVENT_ACTIVE = 0x23 };
 enum { COP1 = 0x31504F43, ACTION_CONFIG = 1, ACTION_STREAM = 2, ACTION_PADDING = 5 };
 
 typedef struct {
@@ -42,6 +48,8 @@ typedef struct {
     const uint8_t *stream;
     uint32_t stream_bytes;
 } payload_fields;
+
+static volatile uint32_t final_status; /* 0 until the interrupt handler has seen the job end */
 
 static uint32_t word_at(const uint8_t *bytes)
 {
@@ -98,8 +106,8 @@ static bool was_compiled_for_this_npu(const payload_fields *built)
         edgedefense_set_error("firmware was built for an Ethos-U55 but this NPU is product %u",
                               (unsigned)(config >> 28));
     } else if (macs != built_macs) {
-        edgedefense_set_error("firmware was built for %u MACs but this NPU has %u", built_macs,
-                              macs);
+        edgedefense_set_error("firmware was built for %u MACs but this NPU has %u; rebuild with "
+                              "--target u55-%u", built_macs, macs, macs);
     } else if ((config ^ built->config) & 0xF0) {
         edgedefense_set_error("firmware has command stream version %u but this NPU reads %u",
                               (unsigned)(built->config >> 4 & 0xF), (unsigned)(config >> 4 & 0xF));
@@ -130,6 +138,11 @@ static void start(const edgedefense_program *program, const payload_fields *fiel
     write_address(BASEP0 + 8, program->arena);
     write_address(BASEP0 + 16, program->arena); /* Vela's fast scratch is the arena on a U55 */
     edgedefense_board_npu_write(REGIONCFG, REGION_PORTS);
+    edgedefense_board_npu_write(PMCR, PMU_ENABLE_AND_RESET);
+    edgedefense_board_npu_write(PMEVTYPER0, EVENT_ACTIVE);
+    edgedefense_board_npu_write(PMCCNTR_CFG, EVENT_IDLE << 16 | EVENT_ACTIVE); /* stop, start */
+    edgedefense_board_npu_write(PMCNTENSET, 1u << 31 | 1); /* cycles, and event 0 */
+    final_status = 0;
     edgedefense_board_npu_write(CMD, CMD_START);
 }
 
@@ -139,28 +152,11 @@ static const char *failure_in(uint32_t status)
     if (status & STATUS_PARSE_ERROR) return "could not parse a command";
     if (status & STATUS_WEIGHT_FAULT) return "could not decode its weights";
     if (status & STATUS_ECC_FAULT) return "met a memory (ECC) error";
+    if (status & STATUS_END_REACHED) return "finished, but its interrupt never came,";
     return status & STATUS_IRQ ? "stopped early" : "did not finish in time";
 }
 
-static edgedefense_status wait(uint32_t limit_ticks)
-{
-    uint32_t started = edgedefense_board_ticks(), status;
-    bool late;
-    do { /* the clock is read first, so a long interrupt cannot fake a timeout */
-        late = edgedefense_board_ticks() - started > limit_ticks;
-        status = edgedefense_board_npu_read(STATUS);
-    } while (!(status & (STATUS_IRQ | STATUS_FAULTS)) && !late);
-    edgedefense_board_npu_write(CMD, CMD_CLEAR_IRQ);
-    if (status & STATUS_END_REACHED && !(status & STATUS_FAULTS)) return EDGEDEFENSE_OK;
-
-    unsigned position = edgedefense_board_npu_read(QREAD);
-    reset(); /* a hung NPU must not go on writing to the arena */
-    edgedefense_set_error("the NPU %s at byte %u of its commands (status 0x%x)", failure_in(status),
-                          position, (unsigned)status);
-    return status & (STATUS_IRQ | STATUS_FAULTS) ? EDGEDEFENSE_NPU_FAULT : EDGEDEFENSE_NPU_TIMEOUT;
-}
-
-edgedefense_status edgedefense_npu_run(const edgedefense_program *program)
+edgedefense_status edgedefense_npu_start(const edgedefense_program *program)
 {
     payload_fields fields;
     if (!read_payload(program, &fields)) {
@@ -175,7 +171,36 @@ edgedefense_status edgedefense_npu_run(const edgedefense_program *program)
     if (!was_compiled_for_this_npu(&fields)) return EDGEDEFENSE_WRONG_NPU;
     if (!reset()) return EDGEDEFENSE_NPU_FAULT;
     start(program, &fields);
-    edgedefense_status status = wait(program->limit_ticks);
+    return EDGEDEFENSE_OK;
+}
+
+void edgedefense_npu_interrupt(void)
+{
+    uint32_t status = edgedefense_board_npu_read(STATUS);
+    if (!(status & (STATUS_IRQ | STATUS_FAULTS))) return; /* left pending by a job that was reset */
+    edgedefense_board_npu_write(CMD, CMD_CLEAR_IRQ);
+    final_status = status;
+}
+
+bool edgedefense_npu_has_stopped(void)
+{
+    return final_status != 0;
+}
+
+edgedefense_status edgedefense_npu_end(edgedefense_npu_cycles *cycles)
+{
+    uint32_t status = final_status;
+    edgedefense_status outcome = EDGEDEFENSE_OK;
+    cycles->total = edgedefense_board_npu_read(PMCCNTR);
+    cycles->active = edgedefense_board_npu_read(PMEVCNTR0);
+    if ((status & (STATUS_END_REACHED | STATUS_FAULTS)) != STATUS_END_REACHED) {
+        outcome = status ? EDGEDEFENSE_NPU_FAULT : EDGEDEFENSE_NPU_TIMEOUT;
+        status |= edgedefense_board_npu_read(STATUS);
+        unsigned position = edgedefense_board_npu_read(QREAD);
+        reset(); /* a hung NPU must not go on writing to the arena */
+        edgedefense_set_error("the NPU %s at byte %u of its commands (status 0x%x)",
+                              failure_in(status), position, (unsigned)status);
+    }
     edgedefense_board_npu_write(CMD, CMD_ALLOW_GATING);
-    return status;
+    return outcome;
 }

@@ -1,0 +1,72 @@
+"""Where images are worked on: this process's threads, or a dask cluster's workers."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from edgedefense.errors import InputError, JobError
+from edgedefense.host_tuning import one_image_to_a_core
+from edgedefense.parallel import Spread, in_order, in_parallel
+
+MOST_WORKERS = 256
+_CONNECT_LIMIT_S, _WORKERS_LIMIT_S = 10, 60
+_LOOPBACK = "127.0.0.1"
+
+
+def check_cluster(workers: int | None, scheduler: str | None) -> None:
+    if workers is not None and scheduler:
+        raise InputError("--workers starts a cluster and --scheduler joins one; pass only one")
+    if workers is not None and not 1 <= workers <= MOST_WORKERS:
+        raise InputError(f"--workers must be from 1 to {MOST_WORKERS}, not {workers}")
+
+
+@contextmanager
+def spreading(workers: int | None, scheduler: str | None) -> Iterator[Spread]:
+    if not (workers or scheduler):
+        yield in_parallel
+        return
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("a cluster needs dask: pip install 'edgedefense[cluster]'") from None
+    with ExitStack() as stack:
+        address = scheduler or stack.enter_context(_local_cluster(workers))
+        try:
+            client = stack.enter_context(distributed.Client(address, timeout=_CONNECT_LIMIT_S))
+            client.wait_for_workers(1, timeout=_WORKERS_LIMIT_S)
+        except (OSError, ValueError) as error:
+            raise InputError(f"no dask scheduler with a worker at {scheduler}: {error}") from None
+
+        def spread(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+            threads = max(sum(client.nthreads().values()), 1)
+            try:
+                yield from in_order(
+                    lambda item: client.submit(_on_worker, work, item, pure=False), items, threads
+                )
+            except distributed.KilledWorker:
+                raise JobError("one image kills every worker; they may lack memory") from None
+
+        yield spread
+
+
+def _local_cluster(workers: int | None) -> Any:
+    """A worker runs whatever it is sent, so it listens on loopback and only for our own TLS key."""
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host=_LOOPBACK,
+        security=True,
+        dashboard_address=None,
+        worker_dashboard_address=f"{_LOOPBACK}:0",
+        scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0", "dashboard": False},
+        memory_limit=None,
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _on_worker(work: Callable[[Any], Any], item: Any) -> Any:
+    one_image_to_a_core()
+    return work(item)

@@ -1,0 +1,183 @@
+"""The subprocess of `optimize`: a compressed network learns to answer as the float one does."""
+
+import json
+import pickle
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from edgedefense.catalog import PURIFIER
+from edgedefense.classifier_source import CARD, CARD_VERSION, KERAS, read_card
+from edgedefense.errors import EdgeDefenseError, InputError
+from edgedefense.files import write_atomically
+from edgedefense.filters import apply_filters
+from edgedefense.host_tuning import keep_freed_memory
+from edgedefense.images import to_unit_range
+from edgedefense.networks.classifiers import classifier_graph, load_as_saved
+from edgedefense.networks.float_defense import FloatDefense
+from edgedefense.networks.fronts import front_of
+from edgedefense.networks.user_models import standardised
+from edgedefense.progress import Progress, no_progress
+from edgedefense.training.attacked_samples import AttackedSamples
+from edgedefense.training.compression import compressed_call, large_kernels, matrix_inputs
+from edgedefense.training.crops import Crops
+from edgedefense.training.front_weights import save_front
+from edgedefense.training.loop import Problem, checkpoint_for, fit
+from edgedefense.training.optimizing_job import Job
+from edgedefense.training.purifier import logit_loss
+
+_ROUNDING_BATCHES, _ATTACKED_SAMPLES = 250, 2000
+Draw = Callable[[np.random.Generator], np.ndarray]
+
+
+class _OfClassifier:
+    def __init__(self, job: Job, crops: Crops) -> None:
+        self._job, self._crops, self._defense = job, crops, FloatDefense(job.defense)
+        self._saved, self._teacher = load_as_saved(job.classifier), classifier_graph(job.classifier)
+        self.student = standardised(self._saved, job.classifier.input_range)
+
+    def draw(self, random: np.random.Generator) -> np.ndarray:
+        """Half are blends of two photos: a few photos must stand for all that it can be shown."""
+        first, second = (
+            self._crops.draw(photo, random) for photo in random.choice(self._crops.to_train_on, 2)
+        )
+        share = max(random.uniform(-0.5, 0.5), 0)
+        blend = np.rint(first * np.float32(1 - share) + second * np.float32(share))
+        return self._defense(blend.astype(np.uint8))[0].numpy()
+
+    def loss(self, images: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        return logit_loss(self._teacher(images), logits)
+
+    def save(self, record: dict[str, Any]) -> None:
+        """Deflated, since a few levels pack well, and with a card in place of options."""
+        source = self._job.classifier
+        if earlier := (None if source.is_from_hub else read_card(source.path)):
+            record["seen"] = sorted({*record["seen"], *earlier["training"]["seen"]})
+        card = {"version": CARD_VERSION, "classifier": source.settings(), "training": record}
+        with tempfile.TemporaryDirectory() as name:
+            plain, packed = (Path(name) / f"{stem}{KERAS}" for stem in ("plain", "packed"))
+            self._saved.save(plain)
+            with (
+                zipfile.ZipFile(plain) as old,
+                zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as new,
+            ):
+                for member in old.namelist():
+                    new.writestr(member, old.read(member))
+                new.writestr(CARD, json.dumps(card))
+            write_atomically(self._job.candidate, packed.read_bytes())
+
+
+class _OfDefense:
+    def __init__(self, job: Job, crops: Crops) -> None:
+        self._job, self._crops, self._teacher = job, crops, FloatDefense(job.defense).network
+        self.student: keras.Model = front_of(job.defense)
+        self._classifier = classifier_graph(job.classifier)
+        size = job.defense.output_size(job.frame_size)
+        self._samples = AttackedSamples(
+            crops, crops.to_train_on, job.classifier, size, job.recipe.seed
+        )
+
+    def draw(self, random: np.random.Generator) -> np.ndarray:
+        """A purifier must keep what it does to attacked frames, so it is shown those too."""
+        number = int(random.integers(_ATTACKED_SAMPLES))
+        is_attacked = self._job.defense.network == PURIFIER and random.random() < 0.75
+        frame = self._samples.varied(number)[1] if is_attacked else self._samples.clean(number)
+        return to_unit_range(apply_filters(self._job.defense, frame))
+
+    def loss(self, frames: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
+        wanted = self._teacher(frames)
+        loss = tf.reduce_mean(tf.abs(images - wanted))
+        if self._job.defense.network == PURIFIER:
+            loss += logit_loss(self._classifier(wanted), self._classifier(images))
+        return loss
+
+    def save(self, record: dict[str, Any]) -> None:
+        defense = self._job.defense
+        record["classifier"] = defense.training().get("classifier")
+        network = str(defense.network)
+        save_front(network, self.student, record, self._job.candidate, defense.weights_path())
+
+
+def distil(job: Job, progress: Progress) -> dict[str, Any]:
+    crops, recipe = Crops(job.photos, job.frame_size, no_progress), job.recipe
+    lesson = (_OfClassifier if job.part == "classifier" else _OfDefense)(job, crops)
+    if not (kernels := large_kernels(lesson.student)):
+        raise InputError(f"the {job.part} has no Conv2D or Dense layer to optimise")
+    sources = {
+        "data_sha256": crops.sha256,
+        "distilled_from": job.classifier.identity,
+        "defense": job.defense.settings(),
+        "sparsity": job.sparsity,
+        "clusters": job.clusters,
+        "levels": job.levels,
+    }
+    stages = {}
+
+    def draw_batch(random: np.random.Generator) -> tuple[np.ndarray]:
+        return (np.stack([lesson.draw(random) for _ in range(recipe.batch)]),)
+
+    def train(stage: str) -> None:
+        problem = Problem(
+            f"the {job.part}: {stage}",
+            [weight for kernel in kernels for weight in kernel.trained],
+            lambda batch: lesson.loss(batch, compressed_call(lesson.student, kernels, batch)),
+            draw_batch,
+            sources,
+            other_state=[variable for kernel in kernels for variable in kernel.other_state],
+            rotates=job.part == "defense",
+        )
+        stages[stage] = fit(problem, recipe, checkpoint_for(job.output, stage), progress)
+
+    if job.sparsity:
+        for kernel in kernels:
+            kernel.prune(job.sparsity, recipe.steps)
+        train("pruning")
+    if job.clusters:
+        for kernel in kernels:
+            kernel.cluster(job.clusters)
+        train("clustering")
+    progress("rounding weights", 0, 1)
+    count = 1 if stages else min(_ROUNDING_BATCHES, recipe.steps)
+    batches = (draw_batch(np.random.default_rng([recipe.seed, n, 1]))[0] for n in range(count))
+    for kernel, rows in zip(kernels, matrix_inputs(lesson.student, kernels, batches), strict=True):
+        kernel.quantize(job.levels, rows)
+    train("quantizing")
+
+    for kernel in kernels:
+        kernel.layer.kernel.assign(kernel.value())
+    record = {
+        **stages["quantizing"],
+        "stages": list(stages),
+        "seconds": sum(stage["seconds"] for stage in stages.values()),
+        "photos": len(crops.seen),
+        "seen": sorted(crops.seen),
+    }
+    lesson.save(record)
+    return record
+
+
+def main(orders: Path) -> None:
+    parent = sys.stdout
+
+    def send(**message: Any) -> None:
+        print(json.dumps(message), file=parent, flush=True)
+
+    keep_freed_memory()
+    try:
+        with redirect_stdout(sys.stderr):
+            job = pickle.loads(orders.read_bytes())  # written by the parent, in a private folder
+            send(record=distil(job, lambda *arguments: send(progress=arguments)))
+    except (EdgeDefenseError, OSError) as error:
+        send(error=str(error), exit_code=getattr(error, "exit_code", 1))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
