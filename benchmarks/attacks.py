@@ -14,20 +14,17 @@ from pathlib import Path
 
 import numpy as np
 
+from edgedefense.api.classifier_choice import ClassifierOptions
+from edgedefense.api.line_up import line_up
+from edgedefense.attack_settings import AttackSettings
+from edgedefense.catalog import PAPERS_ATTACKS
+from edgedefense.defense import load_defense
+from edgedefense.evaluation.threats import attacked, predict
 from edgedefense.host_tuning import one_image_to_a_core
-
-one_image_to_a_core()
-
-from edgedefense.attack_settings import AttackSettings  # noqa: E402
-from edgedefense.attacks.sign_ascent import VARIATIONS  # noqa: E402
-from edgedefense.datasets import open_dataset  # noqa: E402
-from edgedefense.defense import FRAME_SIZE, load_defense  # noqa: E402
-from edgedefense.evaluation.pipelines import Classifier, Pipeline  # noqa: E402
-from edgedefense.evaluation.scoring import Scorer  # noqa: E402
-from edgedefense.hub import classifier_weights_path  # noqa: E402
-from edgedefense.images import read_frame  # noqa: E402
-from edgedefense.parallel import in_parallel  # noqa: E402
-from edgedefense.progress import no_progress  # noqa: E402
+from edgedefense.hub import classifier_weights_path
+from edgedefense.images import read_frame
+from edgedefense.parallel import in_parallel
+from edgedefense.progress import no_progress
 
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
@@ -56,14 +53,14 @@ def speed(attack, pairs, torch):
         )
 
 
-def strength(attack, pairs, torch, predict, frames_file):
+def strength(attack, pairs, torch, class_of, frames_file):
     torch("images")
     labels = np.array([label for _, label in pairs])
     print(f"Accuracy through `paper`, gray-box, eps 8/255, {len(pairs)} images")
-    for name in VARIATIONS:
+    for name in (*PAPERS_ATTACKS, "tifgsm"):
         ours = in_parallel(lambda pair, name=name: attack(name, *pair), pairs)
         theirs = np.load(f"{frames_file}.{name}.npy")
-        a, b = (np.mean(list(in_parallel(predict, frames)) == labels) for frames in (ours, theirs))
+        a, b = (np.mean(list(in_parallel(class_of, frames)) == labels) for frames in (ours, theirs))
         print(f"{name}: ours {a:.1%}, torchattacks {b:.1%}", flush=True)
 
 
@@ -71,24 +68,28 @@ def main(job, data, python, limit=None):
     with tempfile.TemporaryDirectory() as folder:
         if job == "speed":
             os.environ["EDGEDEFENSE_CACHE"], limit = folder, limit or 16
-        scorer, classifier = Scorer(AttackSettings(), no_progress), Classifier("mobilenet-v2")
-        paper = Pipeline(classifier, load_defense("paper"))
-        chosen = scorer.select(
-            open_dataset(Path(data)), classifier, limit=limit and int(limit), all_images=False
+        one_image_to_a_core()
+        (line,) = line_up(
+            data, [], ClassifierOptions(), [load_defense("paper")], progress=no_progress
         )
-        pairs = [(read_frame(sample.path, *FRAME_SIZE), sample.label) for sample in chosen.samples]
+        (paper,), chosen = (
+            line.pipelines,
+            line.select(limit and int(limit), False, in_parallel, no_progress),
+        )
+        pairs = [(read_frame(s.path, *paper.frame_size), s.label) for s in chosen.samples]
         frames_file = f"{folder}/frames.npz"
         np.savez(
             frames_file, frames=[frame for frame, _ in pairs], labels=[label for _, label in pairs]
         )
-        attack, torch = (
-            partial(scorer.attacker.attack, paper, "gray-box"),
-            partial(run_torch, python, frames_file),
-        )
+        torch = partial(run_torch, python, frames_file)
+
+        def attack(name, frame, label):
+            return attacked(paper, "gray-box", name, AttackSettings(), frame, label)
+
         if job == "speed":
             speed(attack, pairs, torch)
         else:
-            strength(attack, pairs, torch, partial(scorer.predict, paper), frames_file)
+            strength(attack, pairs, torch, partial(predict, paper), frames_file)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 
 from edgedefense.defense import Defense
 from edgedefense.errors import InputError
-from edgedefense.files import digest_of, sha256_of
+from edgedefense.files import digest_of, read_typed_text, sha256_of
 from edgedefense.staging import PREVIOUS, lock_on, staging_beside
 from edgedefense.target import Target
 
@@ -128,7 +128,7 @@ def _file_names(folder: Path) -> list[str]:
 
 def _read_manifest(folder: Path) -> dict[str, Any] | None:
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-    except (OSError, ValueError, RecursionError):
+        manifest = json.loads(read_typed_text(folder / MANIFEST, most_mib=64))
+    except (InputError, ValueError, RecursionError):
         return None
     return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None

@@ -53,7 +53,7 @@ def open_dataset(folder: Path, class_names: Sequence[str] = ()) -> Dataset:
             raise InputError(f"{where}: the image {path} does not exist")
         if path in samples:
             raise InputError(f"{where}: {path.name} is listed twice; keep one line")
-        samples[path] = Sample(path, classes.index(label, where))
+        samples[path] = Sample(path.absolute(), classes.index(label, where))
     if not samples:
         raise InputError(f"{source} lists no images")
     record = _attack_record(folder / ATTACK_RECORD)

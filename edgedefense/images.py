@@ -14,7 +14,7 @@ from edgedefense.sizes import DEFAULT_FRAME
 
 Pixels = NDArray[np.uint8]
 
-MAX_PIXELS = 300_000_000
+MAX_PIXELS, MAX_FILE_BYTES = 300_000_000, 2 << 30
 SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 
@@ -89,11 +89,15 @@ def _fit(photo: Image.Image, height: int, width: int) -> Image.Image:
 
 def _open_rgb(path: Path) -> Image.Image:
     try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of 2 GiB for an image; compress it first")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(path, formats=_FORMATS) as image:
-                return _to_rgb(ImageOps.exif_transpose(image))
+                image.load()
+                ImageOps.exif_transpose(image, in_place=True)
+                return _to_rgb(image)
     except (Image.DecompressionBombWarning, Image.DecompressionBombError):
         raise InputError(f"{path} has over {MAX_PIXELS:,} pixels; scale it down first") from None
     except Image.UnidentifiedImageError:

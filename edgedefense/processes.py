@@ -12,6 +12,7 @@ from edgedefense.errors import JobError
 
 Command = Sequence[str | Path]
 
+_RUNNING: set[subprocess.Popen[Any]] = set()
 # Asks for SIGKILL when the parent dies, even by SIGKILL, and then becomes the program.
 _DIE_WITH_PARENT = """import ctypes, os, sys
 ctypes.CDLL(None).prctl(1, 9)
@@ -25,10 +26,18 @@ def started(command: Command, **options: Any) -> Iterator[subprocess.Popen[Any]]
     if sys.platform == "linux":
         command = [sys.executable, "-I", "-S", "-c", _DIE_WITH_PARENT, str(os.getpid()), *command]
     with subprocess.Popen(command, **options) as process:
+        _RUNNING.add(process)
         try:
             yield process
         finally:
             process.kill()
+            _RUNNING.discard(process)
+
+
+def kill_all() -> None:
+    """So that an interrupted command need not wait for programs that its threads started."""
+    for process in list(_RUNNING):
+        process.kill()
 
 
 def run_program(

@@ -1,13 +1,12 @@
 """A hidden folder in which a result is made, before it is moved into place."""
 
-import glob
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from edgedefense.files import digest_of
 from edgedefense.locations import cache_folder
@@ -19,12 +18,12 @@ _LOCK_LIMIT_S = 120
 
 @contextmanager
 def staging_beside(folder: Path) -> Iterator[Path]:
-    """Also clears up after runs for the same folder that were killed."""
+    """Also clears up after killed runs that staged in the same place."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with lock_on(folder):
-        for left in folder.parent.glob(f".{glob.escape(folder.name)}.*{_SUFFIX}"):
-            with suppress(Timeout), FileLock(left / _OWNER, timeout=0):
-                _remove(left, folder)
+        for left in folder.parent.glob(f".*{_SUFFIX}"):
+            with suppress(OSError), FileLock(left / _OWNER, timeout=0):  # alive, or not ours
+                _remove(left)
         work = Path(tempfile.mkdtemp(_SUFFIX, f".{folder.name}.", folder.parent))
         (owner := FileLock(work / _OWNER)).acquire()
     try:
@@ -33,14 +32,16 @@ def staging_beside(folder: Path) -> Iterator[Path]:
     finally:
         with lock_on(folder):
             owner.release()
-            _remove(work, folder)
+            _remove(work)
 
 
 def lock_on(folder: Path) -> FileLock:
-    return FileLock(cache_folder("locks") / digest_of(str(folder)), timeout=_LOCK_LIMIT_S)
+    """Held while anything beside the folder is renamed or cleared up."""
+    return FileLock(cache_folder("locks") / digest_of(str(folder.parent)), timeout=_LOCK_LIMIT_S)
 
 
-def _remove(work: Path, folder: Path) -> None:
+def _remove(work: Path) -> None:
+    folder = work.with_name(work.name[1:].removesuffix(_SUFFIX).rpartition(".")[0])
     if (work / PREVIOUS).exists() and not folder.exists():
         (work / PREVIOUS).rename(folder)
     shutil.rmtree(work, ignore_errors=True)

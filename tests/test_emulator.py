@@ -92,7 +92,7 @@ def test_random_graphs_equal_tflite_micro(seed):
         lambda: layers.Conv2D(20, (5, 3), padding="same", dilation_rate=2),
         lambda: layers.DepthwiseConv2D(5, padding="same", dilation_rate=2),
         lambda: layers.Conv2DTranspose(5, 3, 2, "same"),
-        lambda: layers.UpSampling2D(),
+        lambda: layers.Resizing(34, 40, "nearest"),
         lambda: layers.SeparableConv2D(7, 3),
         lambda: layers.Activation("hard_swish"),
         lambda: layers.Activation("swish"),

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -57,3 +58,15 @@ def test_odd_files_load_and_all_orientations_agree():
     turned = [frame for path, frame in frames.items() if "Landscape" in path.name]
     assert len(turned) > 1
     assert max(np.abs(frame - turned[0]).mean() for frame in turned) < 3
+
+
+def test_odd_files_agree_with_another_decoder():
+    compared = 0
+    for path in list_images(shared_data("odd-images")):
+        with Image.open(path) as image:
+            if image.has_transparency_data:
+                continue  # OpenCV drops it; a viewer shows what is behind
+        theirs = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+        assert np.abs(read_image(path).astype(int) - theirs).mean() < 2, path
+        compared += 1
+    assert compared > 30

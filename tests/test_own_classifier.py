@@ -157,7 +157,7 @@ def test_a_classifier_of_fixed_size_sets_the_frame():
         (lambda: [layers.Conv2D(4, 3)], (32, 32, 3), "not (batch, classes)"),
         (lambda: head(1), (32, 32, 3), "with 2 to"),
         (
-            lambda: [layers.Conv2D(4, 3), layers.Activation("softplus", name="odd"), *head()],
+            lambda: [layers.Conv2D(4, 3), layers.Activation("softsign", name="odd"), *head()],
             (32, 32, 3),
             "layer odd",
         ),
@@ -179,9 +179,8 @@ def test_a_model_that_cannot_be_built_is_refused(tmp_path, stack, shape, message
 
 def test_a_models_code_never_runs(tmp_path):
     marker = tmp_path / "ran"
-    options = saved(
-        tmp_path, layers.Lambda(lambda x, at=str(marker): open(at, "w").close() or x), *head()
-    )
+    layer = layers.Lambda(lambda x, at=str(marker): __import__("pathlib").Path(at).touch() or x)
+    options = saved(tmp_path, layer, *head())
     marker.unlink()
     assert_refused(cli("build", *options, "-o", tmp_path / "out"), "Lambda")
     (tmp_path / "model.pkl").write_bytes(pickle.dumps("weights"))

@@ -29,7 +29,10 @@ from edgedefense.simulators.qemu import run_in_qemu
 from edgedefense.simulators.session import run_firmware
 from edgedefense.simulators.uart import FRAMES_FILE, parse_counters, parse_output
 
-TRANSCRIPT = "self-test passed\nframe 0\nnpu-cycles 0 0\nlogits 807f05\nticks 1 2\ntop 1 a [b]%s\ntop 2 c\ndone\n"
+TRANSCRIPT = (
+    "self-test passed\nframe 0\nnpu-cycles 0 0\nlogits 807f05\nticks 1 2\n"
+    "top 1 a [b]%s\ntop 2 c\ndone\n"
+)
 
 
 @pytest.fixture(scope="module")

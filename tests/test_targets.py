@@ -44,7 +44,7 @@ def test_all_four_sizes_give_the_same_logits_and_refuse_each_other(qemu, own, tm
         logits.add(tuple(image["logits"]))
     assert len(logits) == 1
     assert times == sorted(set(times), reverse=True)
-    with pytest.raises(JobError, match="built for 256 MACs but this NPU has 64.*--target u55-64"):
+    with pytest.raises(JobError, match=r"built for 256 MACs but this NPU has 64.*--target u55-64"):
         run_firmware(open_build(tmp_path), [], "qemu", Npu(64))
     compared = cli_json("report-latency", "--target", "u55-32", "--target", "u55-64", *own.options)
     assert [build["npu_ms"] for build in compared["builds"]] == times[:2]

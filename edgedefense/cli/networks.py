@@ -51,7 +51,9 @@ def train(**settings: Any) -> Outcome:
 @click.argument("part", type=click.Choice(list(catalog.OPTIMIZING_RECIPES)))
 @options.path("--data", metavar="DIR", required=True, help="Photos. They need no labels.")
 @options.path("-o", "--output", show_default="optimized.keras or .safetensors")
-@click.option("--levels", type=int, show_default=_RECIPE, help="Values that a weight may take.")
+@click.option(
+    "--levels", type=int, show_default=_RECIPE, help="Values for a weight of the largest layer."
+)
 @click.option("--sparsity", type=float, help="First prune this share of the weights.")
 @click.option("--clusters", type=int, help="Cluster the weights into this many values.")
 @options.defense(default=catalog.DEFAULT_DEFENSE)

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from edgedefense.errors import EdgeDefenseError
+from edgedefense.processes import kill_all
 from edgedefense.progress import Progress, no_progress
 
 # The API's result, and its tables or lines, which are made only when they are printed.
@@ -25,7 +26,8 @@ def reporting(action: Callable[..., Outcome]) -> Callable[..., None]:
     @click.option("--verbose", is_flag=True, help="Show the libraries' own messages.")
     @functools.wraps(action)
     def command(as_json: bool, verbose: bool, **options: Any) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up, as for Ctrl-C
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _interrupt)
         try:
             with nullcontext() if verbose else _libraries_silenced(), _progress_bar() as progress:
                 result, tables = action(progress=progress, **options)
@@ -41,6 +43,11 @@ def reporting(action: Callable[..., Outcome]) -> Callable[..., None]:
             _fail("\n  ".join(["these figures have regressed from the baseline:", *regressions]), 1)
 
     return command
+
+
+def _interrupt(*_: object) -> NoReturn:
+    kill_all()
+    raise KeyboardInterrupt
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:

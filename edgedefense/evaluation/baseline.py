@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edgedefense.errors import InputError
-from edgedefense.files import write_atomically
+from edgedefense.files import read_typed_text, write_atomically
 
 FORMAT, FORMAT_VERSION = "edgedefense baseline", 1
 _TOLERANCES = {"accuracy_points": 2.0, "latency_percent": 2.0, "sram_percent": 1.0}
@@ -61,13 +61,11 @@ class Baseline:
 
 
 def load_baseline(path: Path) -> Baseline:
+    if not path.exists():
+        raise InputError(f"the baseline {path} does not exist; make it with --save-baseline")
     try:
-        stored = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(
-            f"cannot read {path}: {error.strerror}; make it with --save-baseline"
-        ) from None
-    except ValueError as error:
+        stored = json.loads(read_typed_text(path, most_mib=64))
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a baseline: it is not valid JSON ({error})") from None
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise InputError(f"{path} is not a baseline; choose another file")

@@ -1,8 +1,9 @@
 """Where images are worked on: this process's threads, or a dask cluster's workers."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from edgedefense.errors import InputError, JobError
@@ -38,16 +39,18 @@ def spreading(workers: int | None, scheduler: str | None) -> Iterator[Spread]:
         except (OSError, ValueError) as error:
             raise InputError(f"no dask scheduler with a worker at {scheduler}: {error}") from None
 
-        def spread(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-            threads = max(sum(client.nthreads().values()), 1)
+        def results(work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
+            def submit(item: Any) -> Any:
+                return client.submit(_on_worker, pickle.dumps((work, item)), pure=False)
+
             try:
-                yield from in_order(
-                    lambda item: client.submit(_on_worker, work, item, pure=False), items, threads
-                )
+                threads = max(sum(client.nthreads().values()), 1)
+                for result in in_order(submit, items, threads):
+                    yield pickle.loads(result)
             except distributed.KilledWorker:
                 raise JobError("one image kills every worker; they may lack memory") from None
 
-        yield spread
+        yield lambda work, items: stack.enter_context(closing(results(work, items)))
 
 
 def _local_cluster(workers: int | None) -> Any:
@@ -67,6 +70,8 @@ def _local_cluster(workers: int | None) -> Any:
     )
 
 
-def _on_worker(work: Callable[[Any], Any], item: Any) -> Any:
+def _on_worker(task: bytes) -> bytes:
+    """Pickled by hand, because dask would look inside, and turn named tuples into plain ones."""
     one_image_to_a_core()
-    return work(item)
+    work, item = pickle.loads(task)
+    return pickle.dumps(work(item))

@@ -39,6 +39,8 @@ def quantize(
     by_name = {graph.name(operator.outputs[0]): operator for operator in layers}
     int8 = {"input_data_type": tf.int8, "output_data_type": tf.int8}
     quantized = Graph(mlir_quantize(graph.to_bytes(), fully_quantize=True, **int8))
+    for tensor in quantized.tensors:  # one that took in a pad has both names
+        tensor.name = tensor.name.partition(b";")[0]
     with threadpool_limits(1, "blas"):  # so that the number of cores changes no bit
         for operator in _weighted_operators(quantized):
             exact = by_name[quantized.name(operator.outputs[0])]

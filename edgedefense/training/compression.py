@@ -137,6 +137,12 @@ def large_kernels(model: keras.Model) -> list[Kernel]:
     return [Kernel(layer) for layer in dict.fromkeys(layers)]
 
 
+def levels_for(kernel: Kernel, kernels: Sequence[Kernel], levels_of_largest: int) -> int:
+    """A bit saved in a smaller layer frees less flash for the same harm, so it keeps more."""
+    size, *sizes = (np.prod(each.layer.kernel.shape) for each in (kernel, *kernels))
+    return min(2 * round(levels_of_largest // 2 * np.sqrt(max(sizes) / size)) + 1, 255)
+
+
 def compressed_call(model: keras.Model, kernels: Sequence[Kernel], images: tf.Tensor) -> tf.Tensor:
     """One training step's forward pass."""
     for kernel in kernels:

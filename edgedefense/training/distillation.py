@@ -27,7 +27,12 @@ from edgedefense.networks.fronts import front_of
 from edgedefense.networks.user_models import standardised
 from edgedefense.progress import Progress, no_progress
 from edgedefense.training.attacked_samples import AttackedSamples
-from edgedefense.training.compression import compressed_call, large_kernels, matrix_inputs
+from edgedefense.training.compression import (
+    compressed_call,
+    large_kernels,
+    levels_for,
+    matrix_inputs,
+)
 from edgedefense.training.crops import Crops
 from edgedefense.training.front_weights import save_front
 from edgedefense.training.loop import Problem, checkpoint_for, fit
@@ -148,7 +153,7 @@ def distil(job: Job, progress: Progress) -> dict[str, Any]:
     count = 1 if stages else min(_ROUNDING_BATCHES, recipe.steps)
     batches = (draw_batch(np.random.default_rng([recipe.seed, n, 1]))[0] for n in range(count))
     for kernel, rows in zip(kernels, matrix_inputs(lesson.student, kernels, batches), strict=True):
-        kernel.quantize(job.levels, rows)
+        kernel.quantize(levels_for(kernel, kernels, job.levels), rows)
     train("quantizing")
 
     for kernel in kernels:

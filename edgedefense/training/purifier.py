@@ -24,7 +24,7 @@ from edgedefense.training.front_weights import front_to_train, save_front
 from edgedefense.training.loop import Problem, checkpoint_for, fit, require_progress
 
 _CLEAN_SHARE = 0.15
-_KL_WEIGHT = 0.2
+_KL_WEIGHT = 0.5
 _HELD_ASIDE_ATTACKS = ("fgsm", "di2fgsm", "tifgsm", KNOWN_SIZE)
 _MOST_HELD_ASIDE_FRAMES = 250
 
