@@ -2,8 +2,8 @@
 
 python benchmarks/commands.py [COMMAND...]
 
-Each command starts as a user starts it. Its API call is then timed in a process that has already made
-one, on other inputs where a cache would otherwise answer. The inputs are made here, from seeds.
+Each command starts as a user starts it. Its API call is then timed in a process that has already
+made one, on other inputs where a cache would answer. The inputs are made here, from seeds.
 """
 
 import json

@@ -24,7 +24,7 @@ SR_RECIPES = {
 PURIFIER, PURIFIER_SAMPLES = "fast", 14_000
 RECIPES = {PURIFIER: Recipe(steps=5_000, batch=16, rate=3e-3), **SR_RECIPES}
 OPTIMIZING_RECIPES = {
-    "classifier": Recipe(steps=600, batch=16, rate=1e-3),
+    "classifier": Recipe(steps=600, batch=16, rate=3e-4),
     "defense": Recipe(steps=300, batch=8, rate=2e-4),
 }
 DEFAULT_LEVELS = {"classifier": 15, "defense": 255}

@@ -40,7 +40,8 @@ class Table:
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not valid TOML: {error}") from None
         if (found := values.get("version", version)) != version:
-            raise InputError(f"{path} has version {found!r}, but this edgedefense reads {version}")
+            cure = "write it without quotes" if isinstance(found, str) else "upgrade edgedefense"
+            raise InputError(f"{path} has version {found!r}, but {version} is known; {cure}")
         return cls(path, values, ["version", *known], defaults)
 
     @property

@@ -67,6 +67,8 @@ def test_odd_files_agree_with_another_decoder():
             if image.has_transparency_data:
                 continue  # OpenCV drops it; a viewer shows what is behind
         theirs = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+        if path.name == "hopper_orientation_6.webp":  # OpenCV does not turn a WebP file
+            theirs = np.rot90(theirs, -1)
         assert np.abs(read_image(path).astype(int) - theirs).mean() < 2, path
         compared += 1
     assert compared > 30

@@ -77,7 +77,7 @@ def optimize(
     recipe = checked_recipe(
         OPTIMIZING_RECIPES[part], steps=steps, batch=batch, rate=rate, seed=seed
     )
-    levels = _checked_levels(part, sparsity, clusters, levels, recipe.steps)
+    levels = _checked_levels(part, sparsity, clusters, levels)
     suffix = KERAS if part == "classifier" else ".safetensors"
     path = Path(output or f"optimized{suffix}")
     if path.suffix != suffix:
@@ -126,10 +126,10 @@ def optimize(
 
 
 def _checked_levels(
-    part: str, sparsity: float | None, clusters: int | None, levels: int | None, steps: int
+    part: str, sparsity: float | None, clusters: int | None, levels: int | None
 ) -> int:
-    if sparsity is not None and not (0 < sparsity < 1 and steps > 1):
-        raise InputError(f"--sparsity {sparsity} must be between 0 and 1, with at least 2 --steps")
+    if sparsity is not None and not (0 < sparsity < 1):
+        raise InputError(f"--sparsity {sparsity} must be between 0 and 1")
     if clusters is not None and not 2 <= clusters <= 255:
         raise InputError(f"--clusters must be from 2 to 255, not {clusters}")
     if levels is not None and clusters:

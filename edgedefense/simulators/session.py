@@ -11,7 +11,6 @@ from edgedefense.progress import Progress, no_progress
 from edgedefense.simulators.ethos_u55.device import Npu
 from edgedefense.simulators.fvp import run_on_fvp
 from edgedefense.simulators.host import run_on_host
-from edgedefense.simulators.qemu import run_in_qemu
 from edgedefense.simulators.uart import FRAMES_FILE, FrameResult, parse_output
 
 _LIMIT_S_PER_FRAME = {"fvp": 900, "qemu": 120}
@@ -40,6 +39,8 @@ def run_firmware(
         if place == "fvp":
             text = run_on_fvp(build.simulated_elf(), workspace, build.target, limit_s, timed=False)
             return parse_output(text, count)
+        from edgedefense.simulators.qemu import run_in_qemu  # its libraries are slow to load
+
         return parse_output(run_in_qemu(build.simulated_elf(), workspace, npu, limit_s), count)
 
 

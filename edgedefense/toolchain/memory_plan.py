@@ -21,7 +21,7 @@ _STRIP_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24)
 _STRIP_COUNTS_FOR_SIZE = (4, 12)
 _BRICK = 16  # the NPU stores channels in groups of this many
 _NO_ROOM, _AMPLE_ROOM = 1024, 1 << 28  # to Vela these mean the smallest and the quickest schedule
-_SAME_SPEED = 1.005
+_SAME_SPEED, _SMALLER_SHARES = 1.005, (0.8, 0.6)
 _SIZES_ON_A_CURVE = 4
 
 
@@ -35,18 +35,19 @@ class Plan:
 def plan_memory(int8_tflite: bytes, target: Target) -> Plan:
     """The quickest plan that fits or, if none does, the smallest, which fits its own size."""
     limit = target.memory["sram"].size
-    whole, lean = in_parallel(
-        lambda size: Plan(compile_for_npu(int8_tflite, target.with_sram(size))), (limit, _NO_ROOM)
-    )
+    whole = _uncut(int8_tflite, target, limit)
     if whole.compiled.cpu_operators:
         return whole
-    plans = [whole, lean]
-    if whole.compiled.sram_bytes > limit:
+    plans = [whole]
+    if whole.compiled.sram_bytes <= limit:  # Vela uses what it is given, often for little gain
+        sizes = (int(whole.compiled.sram_bytes * share) for share in _SMALLER_SHARES)
+        plans += in_parallel(partial(_uncut, int8_tflite, target), sizes)
+    else:
         attempt = partial(_try_counts, int8_tflite, whole.compiled.sram_bytes, target)
         for tried in in_parallel(attempt, _joins(Graph(int8_tflite), limit)):
             plans += tried
     if not (fitting := [plan for plan in plans if plan.compiled.sram_bytes <= limit]):
-        return _smallest(int8_tflite, lean, target)
+        return _smallest(int8_tflite, target)
     quickest = min(plan.compiled.cycles for plan in fitting)
     as_quick = (plan for plan in fitting if plan.compiled.cycles <= quickest * _SAME_SPEED)
     return min(as_quick, key=lambda plan: plan.compiled.sram_bytes)
@@ -67,12 +68,17 @@ def trade_offs(int8_tflite: bytes, target: Target, progress: Progress) -> list[C
     return worth_it
 
 
-def _smallest(int8_tflite: bytes, lean: Plan, target: Target) -> Plan:
+def _smallest(int8_tflite: bytes, target: Target) -> Plan:
     """It does not depend on the SRAM that was asked for."""
+    lean = _uncut(int8_tflite, target, _NO_ROOM)
     layers = _joins(Graph(int8_tflite), lean.compiled.sram_bytes)
     cuts = [(layer, count) for layer in layers for count in _STRIP_COUNTS_FOR_SIZE]
     plans = in_parallel(lambda cut: _striped(int8_tflite, target.with_sram(_NO_ROOM), *cut), cuts)
     return min([lean, *plans], key=lambda plan: (plan.compiled.sram_bytes, plan.compiled.cycles))
+
+
+def _uncut(int8_tflite: bytes, target: Target, sram_bytes: int) -> Plan:
+    return Plan(compile_for_npu(int8_tflite, target.with_sram(sram_bytes)))
 
 
 def _striped(int8_tflite: bytes, target: Target, layer: str, count: int) -> Plan:

@@ -73,17 +73,14 @@ class Kernel:
 
     def prune(self, sparsity: float, steps: int) -> None:
         last = max(int(steps * _PRUNING_SHARE) // _STEPS_PER_PRUNING, 1) * _STEPS_PER_PRUNING
-        every = _STEPS_PER_PRUNING if last < steps else 1
+        every = _STEPS_PER_PRUNING if last <= steps else 1
         schedule = tfmot.sparsity.keras.PolynomialDecay(
-            0.0, sparsity, 0, min(last, steps - 1), frequency=every
+            0.0, sparsity, 0, min(last, steps), frequency=every
         )
         wrapper = tfmot.sparsity.keras.prune_low_magnitude(_Holder(self._settled()), schedule)
         self._hold(wrapper)
-        wrapper.pruning_step.assign(-1)
-        self.before_step = lambda: (
-            wrapper.pruning_step.assign_add(1),
-            wrapper(_NO_INPUT, training=True),
-        )
+        wrapper.pruning_step.assign(0)
+        self.before_step = lambda: wrapper(_NO_INPUT, training=True)  # counts a step, and prunes
 
     def cluster(self, count: int) -> None:
         spacing = tfmot.clustering.keras.CentroidInitialization.LINEAR

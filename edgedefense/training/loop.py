@@ -52,9 +52,9 @@ def fit(problem: Problem, recipe: Recipe, checkpoint: Path, progress: Progress) 
 
     @ConcurrentGraph
     def differentiate(*part: tf.Tensor) -> list[tf.Tensor]:
-        with tf.GradientTape() as tape:
-            loss = problem.loss_of(*part)
-        gradients = tape.gradient(loss, problem.weights, unconnected_gradients="zero")
+        loss = problem.loss_of(*part)
+        # Not a GradientTape, which would pass over a frozen model's quicker gradients.
+        gradients = tf.gradients(loss, list(problem.weights), unconnected_gradients="zero")
         if problem.gradient_limit:
             gradients, _ = tf.clip_by_global_norm(gradients, problem.gradient_limit)
         return [loss, *gradients]
