@@ -23,7 +23,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    os.environ.setdefault("EDGEDEFENSE_CACHE", str(tmp_path_factory.mktemp("cache")))
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ.setdefault("EDGEDEFENSE_CACHE", str(shared / "cache"))
     os.environ.pop(FVP.setting, None)
 
 

@@ -39,7 +39,8 @@ def wait_for(condition, process):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_build_keeps_the_last_one_and_leaves_no_child(own, tmp_path, number):
+def test_a_stopped_build_keeps_the_last_one_and_leaves_no_child(own, tmp_path, number, monkeypatch):
+    monkeypatch.setenv("EDGEDEFENSE_CACHE", str(cache := tmp_path.with_name("stopped builds")))
     build = ["build", *own.options, "-o", tmp_path / "build"]
     cli_json(*build)
     before, changed = contents(tmp_path), [*build, "--sram", f"{1000 + number}K"]
@@ -58,7 +59,7 @@ def test_a_stopped_build_keeps_the_last_one_and_leaves_no_child(own, tmp_path, n
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
     assert contents(tmp_path) == before
     cli_json(*changed)
-    assert not list(Path(os.environ["EDGEDEFENSE_CACHE"]).glob("builds/.*"))
+    assert not list(cache.glob("builds/.*"))
 
 
 def test_a_kill_between_the_two_renames_loses_no_build(own_build, tmp_path):

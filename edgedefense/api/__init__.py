@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from edgedefense.api.attacking import attack as attack
     from edgedefense.api.building import build as build
+    from edgedefense.api.defending import defend as defend
     from edgedefense.api.diagnosing import doctor as doctor
     from edgedefense.api.evaluating import evaluate as evaluate
-    from edgedefense.api.image_folders import attack as attack
-    from edgedefense.api.image_folders import defend as defend
     from edgedefense.api.latency import report_latency as report_latency
     from edgedefense.api.optimizing import optimize as optimize
     from edgedefense.api.reproducing import reproduce as reproduce
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from edgedefense.api.training import train as train
 
 _MODULES = {
-    "attack": "image_folders",
+    "attack": "attacking",
     "build": "building",
-    "defend": "image_folders",
+    "defend": "defending",
     "doctor": "diagnosing",
     "evaluate": "evaluating",
     "optimize": "optimizing",

@@ -6,6 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from edgedefense.api.classifier_choice import ClassifierOptions, InputRange, one_classifier
 from edgedefense.build_folder import Build, open_build, replacing, require_replaceable
 from edgedefense.calibration import calibration_frames
@@ -106,15 +108,16 @@ def cached_build(
         "source_sha256": source_sha256(),
     }
     folder = cache_folder("builds") / digest_of(settings)[:32]
-    if not _is_whole(folder):
-        from edgedefense.api.build_steps import make_build
+    with FileLock(cache_folder("locks") / folder.name):  # a second command waits, and reuses it
+        if not _is_whole(folder):
+            from edgedefense.api.build_steps import make_build
 
-        shutil.rmtree(folder, ignore_errors=True)
-        with replacing(folder) as staged:
-            make_build(staged, settings, defense, classifier, frames, progress)
-        _forget_old_builds(folder.parent)
-    folder.touch()
-    return open_build(folder)
+            shutil.rmtree(folder, ignore_errors=True)
+            with replacing(folder) as staged:
+                make_build(staged, settings, defense, classifier, frames, progress)
+            _forget_old_builds(folder.parent)
+        folder.touch()
+        return open_build(folder)
 
 
 def _is_whole(folder: Path) -> bool:

@@ -58,7 +58,7 @@ def report_latency(**settings: Any) -> Outcome:
       edgedefense report-latency build --layers
       edgedefense report-latency --target u55-128 --target u55-256 --sram-curve
     """
-    from edgedefense.reports.tables import latency_tables
+    from edgedefense.reports.latency_tables import latency_tables
 
     result = api.report_latency(**settings)
     return result, latency_tables(result)

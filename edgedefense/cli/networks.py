@@ -41,7 +41,7 @@ def train(**settings: Any) -> Outcome:
       edgedefense train fast --data photos -o mine.safetensors
       edgedefense train sesr-m2 --data DIV2K
     """
-    from edgedefense.reports.tables import training_tables
+    from edgedefense.reports.training_tables import training_tables
 
     result = api.train(**settings)
     return result, training_tables(result)
@@ -71,7 +71,7 @@ def optimize(**settings: Any) -> Outcome:
       edgedefense optimize classifier --data photos -o lean.keras
       edgedefense build --classifier lean.keras
     """
-    from edgedefense.reports.tables import optimizing_tables
+    from edgedefense.reports.training_tables import optimizing_tables
 
     result = api.optimize(**settings)
     return result, optimizing_tables(result)

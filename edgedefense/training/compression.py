@@ -82,23 +82,22 @@ class Kernel:
         wrapper.pruning_step.assign(0)
         self.before_step = lambda: wrapper(_NO_INPUT, training=True)  # counts a step, and prunes
 
-    def cluster(self, count: int) -> None:
-        spacing = tfmot.clustering.keras.CentroidInitialization.LINEAR
-        self._hold(tfmot.clustering.keras.cluster_weights(_Holder(self._settled()), count, spacing))
+    def cluster(self, count: int, inputs: np.ndarray | None) -> None:
+        matrix, spacing = self._settled(), tfmot.clustering.keras.CentroidInitialization.LINEAR
+        self._hold(tfmot.clustering.keras.cluster_weights(_Holder(matrix), count, spacing))
         self._is_clustered = True
+        self._keep_mean_output(matrix, inputs)
 
     def quantize(self, levels: int, inputs: np.ndarray | None) -> None:
         """`inputs`, rows that the matrix is multiplied with, let rounding errors cancel."""
-        matrix, most = self._settled(), levels // 2
+        exact = matrix = self._settled()
+        most = levels // 2
         if self._is_clustered:  # the same few levels for every output, which Vela indexes
             most = 127 / np.abs(matrix).max()
         elif inputs is not None and self._kept.all():
             centred = (inputs - inputs.mean(axis=0) * self.layer.use_bias)[None].astype(np.float64)
-            rounded = round_with_feedback(matrix[None] * np.float64(most), centred, most)[0] / most
-            if self.layer.use_bias:
-                gain = self._largest * np.exp(self._log_gain)
-                self.layer.bias.assign_add(inputs.mean(axis=0) @ (matrix - rounded) * gain)
-            matrix = rounded.astype(np.float32)
+            rounded = round_with_feedback(matrix[None] * np.float64(most), centred, most)[0]
+            matrix = (rounded / most).astype(np.float32)
         holder = _Holder(matrix)
         holder.trainable = not self._is_clustered
         self._hold(holder)
@@ -110,6 +109,13 @@ class Kernel:
             of_weights(tf.clip_by_value(holder.kernel, -bound, bound) * most, True, grid) / most
         )
         self.round_input = lambda values: of_inputs(values, True, span)
+        self._keep_mean_output(exact, inputs)
+
+    def _keep_mean_output(self, before: np.ndarray, inputs: np.ndarray | None) -> None:
+        """The bias makes up for what the matrix has just lost on average."""
+        if inputs is not None and self.layer.use_bias:
+            lost = inputs.mean(axis=0) @ (before - self._matrix().numpy() * self._kept)
+            self.layer.bias.assign_add(lost * self._largest * np.exp(self._log_gain))
 
     def _hold(self, holder: tf_keras.layers.Layer) -> None:
         self._holder, self._matrix = holder, lambda: holder(_NO_INPUT, training=False)

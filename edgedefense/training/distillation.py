@@ -39,7 +39,7 @@ from edgedefense.training.loop import Problem, checkpoint_for, fit
 from edgedefense.training.optimizing_job import Job
 from edgedefense.training.purifier import logit_loss
 
-_ROUNDING_BATCHES, _ATTACKED_SAMPLES = 250, 2000
+_OBSERVED_BATCHES, _ATTACKED_SAMPLES = 250, 2000
 Draw = Callable[[np.random.Generator], np.ndarray]
 
 
@@ -141,18 +141,19 @@ def distil(job: Job, progress: Progress) -> dict[str, Any]:
         )
         stages[stage] = fit(problem, recipe, checkpoint_for(job.output, stage), progress)
 
+    progress("observing the layers", 0, 1)
+    seeds = ([recipe.seed, number, 1] for number in range(min(_OBSERVED_BATCHES, recipe.steps)))
+    batches = (draw_batch(np.random.default_rng(seed))[0] for seed in seeds)
+    observed = list(zip(kernels, matrix_inputs(lesson.student, kernels, batches), strict=True))
     if job.sparsity:
         for kernel in kernels:
             kernel.prune(job.sparsity, recipe.steps)
         train("pruning")
     if job.clusters:
-        for kernel in kernels:
-            kernel.cluster(job.clusters)
+        for kernel, rows in observed:
+            kernel.cluster(job.clusters, rows)
         train("clustering")
-    progress("rounding weights", 0, 1)
-    count = 1 if stages else min(_ROUNDING_BATCHES, recipe.steps)
-    batches = (draw_batch(np.random.default_rng([recipe.seed, n, 1]))[0] for n in range(count))
-    for kernel, rows in zip(kernels, matrix_inputs(lesson.student, kernels, batches), strict=True):
+    for kernel, rows in observed:
         kernel.quantize(levels_for(kernel, kernels, job.levels), rows)
     train("quantizing")
 

@@ -1,0 +1,54 @@
+"""The results of `train` and `optimize` for a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+
+from edgedefense.reports.tables import figure, plain, table
+
+
+def training_tables(result: dict[str, Any]) -> Iterator[RenderableType]:
+    yield plain(
+        f"Wrote {result['weights']} after {result['steps']:,} steps in {result['seconds']:,} s. "
+        f"The loss went from {result['loss_curve'][0]:.5f} to {result['loss_curve'][-1]:.5f}."
+    )
+    if held_aside := result.get("held_aside"):
+        scores = held_aside["agreement"]
+        rows = (
+            [name, *(f"{value:.1f}%" for value in row.values())] for name, row in scores.items()
+        )
+        yield from (plain(""), table(["defense", *scores["resize"]], rows), plain(""))
+        yield plain(
+            f"Measured in float on {held_aside['frames']} frames of held-aside photos: how often "
+            "the classifier keeps its class for the clean frame. Eps is 8/255, and the attacker is "
+            "gray-box unless named. For accuracy, run `edgedefense evaluate`."
+        )
+
+
+def optimizing_tables(result: dict[str, Any]) -> Iterator[RenderableType]:
+    rows = (
+        (
+            when,
+            f"{result[when]['agreement']:.1f}",
+            figure(result[when]["accuracy"], ".1f"),
+            f"{result[when]['npu_ms']:.2f}",
+            figure(result[when]["flash_bytes"], ",.0f", 1024),
+        )
+        for when in ("before", "after")
+    )
+    option = f"--{result['part']} {result['file']}"
+    yield plain(f"Wrote {result['file']} ({', '.join(result['stages'])}). Build it with {option}")
+    yield from (plain(""), table(["", "agreement %", "accuracy %", "NPU ms", "flash KiB"], rows))
+    after = result["after"]
+    yield plain("")
+    yield plain(
+        f"Agreement with the float pipeline is measured in int8 on {after['agreement_frames']} "
+        "frames of held-aside photos. NPU time is estimated by Vela."
+    )
+    if after["accuracy"] is None:
+        yield plain(f"Accuracy is n/a: {after['accuracy_reason']}.")
+    else:
+        yield plain(
+            f"Accuracy is measured in int8 on all {after['images']} images, with no attack."
+        )
