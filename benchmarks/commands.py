@@ -100,6 +100,10 @@ def cases():
         yield f"attack, PGD, {count} images", lambda n, c=count: scored("attack", c, "-o", new())
         yield f"defend, {count} images", lambda n, c=count: ["defend", photos(c), "-o", new()]
         yield f"psnr sesr-m2, {count} images", lambda n, c=count: ["psnr", "sesr-m2", photos(c)]
+    yield (
+        "evaluate, PGD, 10 frames of 946x946",
+        lambda n: scored("evaluate", 10, "--defense", "fast", "--frame-size", 946),
+    )
     for steps in (10, 100):
         yield (
             f"train fast, {steps} steps and samples",

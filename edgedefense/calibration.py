@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgedefense.images import Pixels, fingerprint, list_images, read_image, to_frame
+from edgedefense.images import Pixels, fingerprint, frame_and_fingerprint, list_images
 from edgedefense.parallel import in_parallel
 from edgedefense.sample_photos import CALIBRATION_PHOTOS, sample_frames
 from edgedefense.sizes import Size
@@ -21,12 +21,7 @@ def calibration_frames(folder: Path | None, size: Size) -> tuple[list[Pixels], l
     if folder is None:
         frames = sample_frames(CALIBRATION_PHOTOS, _BUILT_IN_FRAMES, *size)
         return frames, list(map(fingerprint, frames))
-
-    def read(path: Path) -> tuple[Pixels, str]:
-        photo = read_image(path)
-        return to_frame(photo, *size), fingerprint(photo)
-
     paths = list_images(folder)
     chosen = np.linspace(0, len(paths) - 1, min(len(paths), MOST_FRAMES)).round().astype(int)
-    pairs = list(in_parallel(read, (paths[index] for index in chosen)))
+    pairs = list(in_parallel(lambda index: frame_and_fingerprint(paths[index], size), chosen))
     return [frame for frame, _ in pairs], [photo_id for _, photo_id in pairs]

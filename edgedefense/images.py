@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from edgedefense.errors import InputError
-from edgedefense.sizes import DEFAULT_FRAME
+from edgedefense.sizes import DEFAULT_FRAME, Size
 
 Pixels = NDArray[np.uint8]
 
@@ -28,6 +28,12 @@ def read_image(path: Path) -> Pixels:
 
 def read_frame(path: Path, height: int, width: int) -> Pixels:
     return np.asarray(_fit(_open_rgb(path), height, width))
+
+
+def frame_and_fingerprint(path: Path, size: Size) -> tuple[Pixels, str]:
+    photo = _open_rgb(path)
+    frames = {each: np.asarray(_fit(photo, *each)) for each in {size, DEFAULT_FRAME}}
+    return frames[size], fingerprint(frames[DEFAULT_FRAME])
 
 
 def to_frame(photo: Pixels, height: int, width: int) -> Pixels:

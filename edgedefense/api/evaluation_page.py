@@ -9,6 +9,7 @@ from edgedefense.api.latency import measure
 from edgedefense.attack_settings import AttackSettings
 from edgedefense.build_folder import open_build
 from edgedefense.catalog import DEFAULT_TARGET
+from edgedefense.errors import InputError
 from edgedefense.evaluation.pipelines import Pipeline
 from edgedefense.evaluation.scoring import Failure
 from edgedefense.evaluation.threats import attacked
@@ -17,7 +18,7 @@ from edgedefense.progress import Progress
 from edgedefense.reports.html import write_page
 from edgedefense.target import load_target
 
-_NEVER_FIT = ("resnet-50", "inception-v3", "edsr", "edsr-base")  # and take minutes to compile
+_NEVER_FIT = {"resnet-50", "inception-v3", "edsr", "edsr-base"}  # and take minutes to compile
 
 
 def write_evaluation_page(
@@ -28,18 +29,19 @@ def write_evaluation_page(
     strength: AttackSettings,
     progress: Progress,
 ) -> None:
-    costs = [
-        {
-            **_costs(pipeline, progress),
-            "classifier": pipeline.classifier.name,
-            "precision": pipeline.precision,
-        }
-        for pipeline in pipelines
-        if pipeline.build
-        or not {pipeline.classifier.name, pipeline.defense.network} & {*_NEVER_FIT}
-    ]
-    shown = [failed_image(failure, strength) for failure in failures]
-    write_page(path, "Accuracy under attack", evaluation=result, builds=costs, failures=shown)
+    costs, notes = [], list(result["notes"])
+    for pipeline in pipelines:
+        names = {"classifier": pipeline.classifier.name, "precision": pipeline.precision}
+        try:
+            if pipeline.build or not {names["classifier"], pipeline.defense.network} & _NEVER_FIT:
+                costs.append(_costs(pipeline, progress) | names)
+        except InputError as error:  # a model that can be scored may still not be built
+            notes.append(f"{pipeline.defense.name} has no time or memory: {error}")
+    shown, evaluation = (
+        [failed_image(each, strength) for each in failures],
+        result | {"notes": notes},
+    )
+    write_page(path, "Accuracy under attack", evaluation=evaluation, builds=costs, failures=shown)
 
 
 def failed_image(failure: Failure, strength: AttackSettings) -> dict[str, Any]:

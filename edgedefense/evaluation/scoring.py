@@ -9,7 +9,7 @@ from edgedefense.attack_settings import AttackSettings
 from edgedefense.datasets import Sample
 from edgedefense.evaluation.pipelines import Pipeline
 from edgedefense.evaluation.threats import attacked, predict
-from edgedefense.images import read_image, to_frame
+from edgedefense.images import read_frame
 from edgedefense.intervals import wilson_interval
 from edgedefense.parallel import Spread
 from edgedefense.progress import Progress
@@ -67,8 +67,8 @@ class Trial:
         return Scores(rows, [failure for kept in failures for failure in kept])
 
     def predictions(self, sample: Sample) -> dict[Case, int]:
-        photo, predicted = read_image(sample.path), {}
-        frames = {size: to_frame(photo, *size) for size in {p.frame_size for p in self.pipelines}}
+        sizes, predicted = {pipeline.frame_size for pipeline in self.pipelines}, {}
+        frames = {size: read_frame(sample.path, *size) for size in sizes}
         for threat, names in self.attacks.items():
             for name in ("none", *names):
                 for index, pipeline in enumerate(self.pipelines):

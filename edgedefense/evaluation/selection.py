@@ -11,7 +11,7 @@ from edgedefense.errors import InputError
 from edgedefense.evaluation.pipelines import Pipeline
 from edgedefense.evaluation.threats import predict
 from edgedefense.files import digest_of
-from edgedefense.images import fingerprint, pixels_sha256, read_image, to_frame
+from edgedefense.images import frame_and_fingerprint, pixels_sha256
 from edgedefense.parallel import Spread
 from edgedefense.progress import Progress
 
@@ -64,9 +64,8 @@ def select(
 
 
 def _examine(bare: Pipeline, sample: Sample) -> tuple[str, str, int]:
-    photo = read_image(sample.path)
-    frame = to_frame(photo, *bare.frame_size)
-    return fingerprint(photo), pixels_sha256(frame), predict(bare, frame) - sample.label
+    frame, photo_id = frame_and_fingerprint(sample.path, bare.frame_size)
+    return photo_id, pixels_sha256(frame), predict(bare, frame) - sample.label
 
 
 def _check_labels(

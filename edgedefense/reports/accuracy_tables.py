@@ -67,4 +67,4 @@ def method_of(result: dict[str, Any]) -> str:
         )
     if result["settings"].get("all_images"):
         return "Measured on all images, also those that the bare classifier gets wrong."
-    return "Measured on the images that the bare float classifier gets right."
+    return "Measured on the images that the bare classifier gets right."
