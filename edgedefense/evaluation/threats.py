@@ -19,7 +19,7 @@ def predict(pipeline: Pipeline, frame: Pixels) -> int:
 
         return b"%d" % logits_of(pipeline)(frame).argmax()
 
-    return int(_CACHE.get([pipeline.identity, frame.shape, pixels_sha256(frame)], best))
+    return int(_CACHE.get([pipeline.identity, pixels_sha256(frame)], best))
 
 
 def attacked(
