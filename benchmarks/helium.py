@@ -4,6 +4,7 @@ python benchmarks/helium.py [BUILD]
 """
 
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -19,6 +20,19 @@ def count(build, folder, helium):
     project = shutil.copytree(build.folder / "firmware", folder / "firmware")
     with linker_for(project, helium=helium) as link:
         link((project / "generated" / "memory.ld").read_text(), folder / ELF)
+    return instructions_of(build, folder)
+
+
+def count_with_gcc(build, folder):
+    project = shutil.copytree(build.folder / "firmware", folder / "firmware")
+    cmake, toolchain = Path(sys.executable).with_name("cmake"), "cmake/arm-none-eabi-gcc.cmake"
+    for step in (["-B", "out", "--toolchain", toolchain], ["--build", "out"]):
+        subprocess.run([cmake, *step], cwd=project, check=True, capture_output=True)
+    shutil.copyfile(project / "out" / "demo.elf", folder / ELF)
+    return instructions_of(build, folder)
+
+
+def instructions_of(build, folder):
     relinked = Build(folder, build.manifest | {"files": {ELF: sha256_of(folder / ELF)}})
     return count_instructions(relinked)[0]
 
@@ -28,11 +42,13 @@ def main(build=None):
         folder = Path(name)
         opened = open_build(Path(build or api.build(folder / "build", defense="paper")["build"]))
         vector, scalar = (count(opened, folder / str(on), on) for on in (True, False))
-    for counts in (vector, scalar):
+        gcc = count_with_gcc(opened, folder / "gcc")
+    for counts in (vector, scalar, gcc):
         counts["both filters"] = counts["jpeg"] + counts["wavelet"]
-    print("| Stage | With Helium | Without | Ratio |\n|---|---|---|---|")
+    print("| Stage | With Helium | Without | Ratio | GCC, with Helium |\n|---|---|---|---|---|")
     for stage, fewer in vector.items():
-        print(f"| {stage} | {fewer:,} | {scalar[stage]:,} | {scalar[stage] / fewer:.2f} |")
+        more = scalar[stage]
+        print(f"| {stage} | {fewer:,} | {more:,} | {more / fewer:.1f} | {gcc[stage]:,} |")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def at(turn, radius):
 
 def clock():
     light = np.linspace(1.05, 0.8, SIDE)[:, None, None] * np.ones((SIDE, 1))
-    image = Image.fromarray((light * (150, 185, 205)).astype(np.uint8))
+    image = Image.fromarray((light * (225, 215, 190)).astype(np.uint8))
     draw, centre = ImageDraw.Draw(image), at(0, 0)
     for radius, colour in [(0.42, "#3b2a1e"), (0.40, "#8a5a33"), (0.36, "#f6f1e4")]:
         draw.circle(centre, radius * SIDE, colour)
