@@ -25,7 +25,7 @@ def test_the_python_examples_run(coffee, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
-    text = page.read_text()
+    text = page.read_text().replace("\\\n", "")
     for line in re.findall(r"^edgedefense ([^\[\n]*)$", text, re.MULTILINE):
         name, *arguments = shlex.split(line, comments=True)
         main.commands[name].make_context(name, arguments)

@@ -61,7 +61,8 @@ def test_an_attacker_who_knows_the_defense_wins_also_in_int8(gate_data, defense,
     assert {row["precision"] for row in result["results"]} == {"int8"}
     scores = accuracy_of(result)
     assert scores[defense, "adaptive", "none"] > scores[defense, "adaptive", "pgd"] == 0
-    assert scores[defense, "known-size", "pgd"] < scores[defense, "known-size", "none"]
+    if defense == "paper":  # `fast` is trained against this one
+        assert scores[defense, "known-size", "pgd"] < scores[defense, "known-size", "none"]
 
 
 def test_black_box_queries_the_deployed_pipeline(gate_data, none_build):
