@@ -22,9 +22,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/demo-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable .
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 .venv/test-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable '.[test]'
+	$(BIN)/pip install --quiet --editable '.[test]'
 	touch $@ .venv/demo-installed
