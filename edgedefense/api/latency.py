@@ -79,7 +79,7 @@ def report_latency(
         if log is not None or (fvp and not problems_of(build)):
             reports[-1]["npu_counters"] = _counters(build, log, progress)
     if html:
-        write_page(Path(html), "Frame time and memory", builds=reports)
+        write_page(Path(html), "Latency", builds=reports)
     return {"builds": reports}
 
 
