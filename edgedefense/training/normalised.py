@@ -77,6 +77,8 @@ class NormalisedConvolution(keras.Layer):
 
     def _convolved(self, x: Any, kernel: Any) -> Any:
         (x, kernel), plain = (ops.cast(each, self._precision) for each in (x, kernel)), self.plain
+        if (result := backend.quicker_convolution(plain, x, kernel)) is not None:
+            return result
         convolve = ops.depthwise_conv if self.is_depthwise else ops.conv
         return convolve(x, kernel, plain.strides, plain.padding, dilation_rate=plain.dilation_rate)
 

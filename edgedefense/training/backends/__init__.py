@@ -26,6 +26,9 @@ class Backend(Protocol):
     def normalised(self, x: Any, gain: Any, offset: Any, epsilon: float) -> Sequence[Any]:
         """By the batch's own mean and variance, which follow the result."""
 
+    def quicker_convolution(self, layer: keras.Layer, x: Any, kernel: Any) -> Any:
+        """The layer's, with that kernel and no bias, or None if Keras's own is as quick."""
+
     def quick(self, model: keras.Model, stand_ins: dict[str, keras.Layer]) -> Callable[..., Any]:
         """The model with those layers replaced, by name."""
 

@@ -64,6 +64,10 @@ def normalised(x: Any, gain: Any, offset: Any, epsilon: float) -> Sequence[Any]:
     return result.astype(x.dtype), mean, variance
 
 
+def quicker_convolution(layer: keras.Layer, x: Any, kernel: Any) -> None:
+    return None
+
+
 def quick(model: keras.Model, stand_ins: dict[str, keras.Layer]) -> Callable[..., Any]:
     return keras.models.clone_model(
         model, clone_function=lambda each: stand_ins.get(each.name, each)

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from edgedefense.networks import winograd
 from edgedefense.networks.concurrent_graph import ConcurrentGraph
 from edgedefense.networks.frozen import quick_gradients
 from edgedefense.networks.quick_layers import prefers_bfloat16 as prefers_bfloat16
@@ -35,6 +36,12 @@ def gradients(
 def normalised(x: Any, gain: Any, offset: Any, epsilon: float) -> Sequence[Any]:
     """TensorFlow's own is one pass over the tensor, where Keras's is several."""
     return tf.compat.v1.nn.fused_batch_norm(x, gain, offset, epsilon=epsilon)
+
+
+def quicker_convolution(layer: keras.Layer, x: Any, kernel: Any) -> Any:
+    if x.dtype != tf.float32 or has_gpu() or not winograd.suits(layer, x.shape):
+        return None
+    return winograd.convolved(x, winograd.spread(kernel))
 
 
 def quick(model: keras.Model, stand_ins: dict[str, keras.Layer]) -> Callable[..., Any]:
