@@ -13,7 +13,7 @@ from edgedefense.networks.tflite.litert import LiteRt
 from edgedefense.networks.tflite.original import answers_of
 from edgedefense.simulators.direct import to_int8
 from edgedefense.simulators.native_filters import native_filters
-from edgedefense.specs.classifier import TFLITE, Classifier
+from edgedefense.specs.classifier import TFLITE, Classifier, read_card
 from edgedefense.specs.defense import Defense
 from edgedefense.specs.manifest import Agreement
 from edgedefense.support.progress import Progress
@@ -51,7 +51,9 @@ def quantized(
     if not classifier.is_published and np.allclose(classifier.black_and_white.T, span):
         frames = [to_frame(frame, *classifier.size or size) for frame in photos.frames]
         require_suits(saved, classifier.name, span, frames, are_users=photos.is_users)
-    return quantize(lowered(network, standardised(saved, classifier), size), filtered()), names
+    whole = lowered(network, standardised(saved, classifier), size)
+    trained = card.training.get("ranges") if (card := read_card(classifier.path)) else None
+    return quantize(whole, filtered(), trained=trained), names
 
 
 def agreement_of(

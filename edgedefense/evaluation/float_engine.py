@@ -11,7 +11,6 @@ from edgedefense.data.images import Pixels, to_unit_range
 from edgedefense.evaluation.pipelines import Pipeline
 from edgedefense.networks.classifiers import classifier_graph
 from edgedefense.networks.float_defense import FloatDefense
-from edgedefense.networks.quick_layers import prefers_bfloat16
 from edgedefense.specs.classifier import Classifier
 
 _MOST_DEFENSES = 16
@@ -40,10 +39,10 @@ class FloatEngine:
         return lambda frames: np.concatenate([self._graph(defense(each)) for each in frames])
 
     def rough(self, pipeline: Pipeline) -> Victim:
-        """Like the whole pipeline, but quicker and less exact if the CPU has bfloat16."""
+        """Like the whole pipeline, but quicker and less exact."""
         with self._lock:
             defense, whole = self.defended(pipeline)
-            if pipeline.float_identity not in self._rough and prefers_bfloat16():
+            if pipeline.float_identity not in self._rough:
                 graph = classifier_graph(self._classifier, is_rough=True)
                 victim = self._victim_of(lambda image: graph(defense.differentiable(image)))
                 self._rough[pipeline.float_identity] = victim

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 from keras import layers
 
+from edgedefense.networks import winograd
 from edgedefense.support.host_tuning import cpu_has_bfloat16
 
 _FEWEST_ROUGH_CHANNELS = 16  # so never the frame itself, whose levels bfloat16 would blur
@@ -16,14 +17,16 @@ def prefers_bfloat16() -> bool:
 
 
 def with_quick_layers(model: keras.Model, *, is_rough: bool = False) -> keras.Model:
-    """It shares the model's weights. `is_rough` runs the costliest convolutions in bfloat16."""
+    """It shares the model's weights. `is_rough` lets the costliest convolutions round more."""
 
     def stand_in(layer: keras.Layer) -> keras.Layer:
         if isinstance(layer, keras.Function):
             return with_quick_layers(layer, is_rough=is_rough)
         if type(layer) is layers.Activation and layer.activation is keras.activations.silu:
             return _QuickSilu(autocast=False)
-        return _RoughConvolution(layer) if is_rough and _is_costly(layer) else layer
+        if not (is_rough and _is_costly(layer)):
+            return layer
+        return _RoughConvolution(layer) if prefers_bfloat16() else _WinogradConvolution(layer)
 
     if not isinstance(model, keras.Function):
         return model
@@ -53,6 +56,23 @@ class _RoughConvolution(keras.Layer):
         (kernel, bias), plain = map(tf.constant, self._values), self._plain
         x = plain.convolution_op(tf.cast(x, tf.bfloat16), kernel)
         return plain.activation(tf.nn.bias_add(x, bias))
+
+
+class _WinogradConvolution(keras.Layer):
+    def __init__(self, plain: layers.Conv2D) -> None:
+        super().__init__(autocast=False)
+        self._plain, self._values = plain, tuple(plain.get_weights())
+
+    def compute_output_spec(self, x: keras.KerasTensor) -> keras.KerasTensor:
+        return self._plain.compute_output_spec(x)
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        (kernel, bias), plain = self._values, self._plain
+        if not winograd.suits(plain, x.shape):
+            return plain(x)
+        with tf.init_scope():
+            spread = winograd.spread(kernel).numpy()
+        return plain.activation(tf.nn.bias_add(winograd.convolved(x, tf.constant(spread)), bias))
 
 
 class _QuickSilu(keras.Layer):

@@ -22,7 +22,8 @@ def suits(layer: keras.Layer, shape: Sequence[int | None]) -> bool:
     form = (layer.kernel_size, layer.strides, layer.dilation_rate, layer.padding, layer.groups)
     sides, channels = np.array(shape[1:3]), min(layer.kernel.shape[2:])
     return (
-        form == ((3, 3), (1, 1), (1, 1), "same", 1)
+        not tf.config.get_visible_devices("GPU")
+        and form == ((3, 3), (1, 1), (1, 1), "same", 1)
         and sides.min() >= _TILE
         and channels >= max(_FEWEST_CHANNELS, _FEWEST_CHANNELS_A_ROW * sides.max())
     )

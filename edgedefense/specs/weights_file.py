@@ -26,6 +26,9 @@ class HeldAside(TypedDict):
     agreement: dict[str, dict[str, float]]  # in percent, by defense and then by attack
 
 
+LayerRanges = dict[str, tuple[float, float]]  # of the outputs of each layer with weights, by name
+
+
 class Check(TypedDict):
     """Accuracy on the held-aside images during hardening, in percent."""
 
@@ -65,6 +68,7 @@ class TrainingRecord(TypedDict, total=False):
     width: int | None
     checks: list[Check]
     kept: Check
+    ranges: LayerRanges
     held_aside_images: int
     seconds: int | float
     first_loss: float

@@ -13,6 +13,8 @@ from edgedefense.errors import JobError
 from edgedefense.networks.layer_names import CLIP, SHUFFLE, TO_GRAY, TO_RGB
 from edgedefense.networks.tflite.graph import Code, Graph, Operator, schema
 from edgedefense.networks.tflite.litert import interpreter_for
+from edgedefense.specs.weights_file import LayerRanges
+from edgedefense.toolchain.trained_ranges import Ranges, widened
 from edgedefense.toolchain.weight_grids import keep_grid
 from edgedefense.toolchain.weight_rounding import WEIGHTED, LayerInputs
 
@@ -24,17 +26,22 @@ _LOGITS_HEADROOM = 1.75
 
 
 def quantize(
-    float_tflite: bytes, frames: Iterable[Pixels], output_range: tuple[float, float] | None = None
+    float_tflite: bytes,
+    frames: Iterable[Pixels],
+    output_range: tuple[float, float] | None = None,
+    trained: LayerRanges | None = None,
 ) -> bytes:
     """The input is a frame's bytes less 128, and so is the image that the defense hands on."""
     graph = Graph(float_tflite)
     layers = {operator: LayerInputs(graph, operator) for operator in _weighted_operators(graph)}
-    ranges = _calibrate(graph, frames, [(op.inputs[0], inputs) for op, inputs in layers.items()])
+    shown = [(operator.inputs[0], inputs) for operator, inputs in layers.items()]
+    ranges, logits = _calibrate(graph, frames, shown)
+    ranges = widened(graph, ranges, trained or {})
     named = (graph.operator_named(name) for name in (SHUFFLE, TO_RGB, TO_GRAY))
     images = [operator.outputs[0] for operator in named if operator]
     for image in (graph.input, *images, *_replace_clip_by_saturation(graph)):
         ranges[image] = (0.0, 1.0)
-    ranges[graph.output] = output_range or ranges[graph.output]
+    ranges[graph.output] = output_range or _logits_range(logits, ranges[graph.output])
     for tensor, (low, high) in ranges.items():
         graph.tensors[tensor].quantization = schema.QuantizationParametersT(min=[low], max=[high])
     by_name = {graph.name(operator.outputs[0]): operator for operator in layers}
@@ -56,8 +63,8 @@ def _weighted_operators(graph: Graph) -> list[Operator]:
 
 def _calibrate(
     graph: Graph, frames: Iterable[Pixels], layers: list[tuple[int, LayerInputs]]
-) -> dict[int, tuple[float, float]]:
-    """Returns each tensor's range, and shows each layer its input tensor."""
+) -> tuple[Ranges, np.ndarray]:
+    """Returns each tensor's range and each frame's logits, and shows each layer its input tensor."""
     # The converter's own calibrator widens an addition's input to the range of its output,
     # because they share memory. Making every tensor an output avoids that, and allows XNNPACK.
     made = (tensor for operator in graph.operators for tensor in operator.outputs)
@@ -81,12 +88,15 @@ def _calibrate(
     if not np.isfinite([lows, highs]).all():
         layer = graph.name(tensors[np.argmin(np.isfinite(lows + highs))])
         raise JobError(f"the layer {layer} gives infinite or undefined values; check its weights")
-    ranges = dict(zip(tensors, zip(lows, highs, strict=True), strict=True))
-    low, high = np.percentile(logits, [_LOGITS_GIVEN_UP_PERCENT, 100])
+    return dict(zip(tensors, zip(lows, highs, strict=True), strict=True)), np.array(logits)
+
+
+def _logits_range(logits: np.ndarray, reached: tuple[float, float]) -> tuple[float, float]:
     if logits[0].size == 2:  # a score follows from their difference, so neither may give way
-        high = np.abs(logits).max()
-        low = -high * _LOGITS_HEADROOM
-    return ranges | {graph.output: (min(low, 0), max(high, 0) * _LOGITS_HEADROOM)}
+        high = max(np.abs(logits).max() * _LOGITS_HEADROOM, -reached[0], reached[1])
+        return -high, high
+    low, high = np.percentile(logits, [_LOGITS_GIVEN_UP_PERCENT, 100])
+    return min(low, 0), max(high * _LOGITS_HEADROOM, reached[1])
 
 
 def _replace_clip_by_saturation(graph: Graph) -> list[int]:

@@ -20,7 +20,7 @@ _SHARE_UNDER_TWO_MASKS = 0.75
 class PixelAdversary:
     """One step is N-FGSM (de Jorge et al., arXiv 2202.01181), and more are PGD."""
 
-    usual_steps, checking_steps = 1, 7
+    usual_steps, checking_steps, searches_from = 1, 7, 0.0
 
     def __init__(self, eps_levels: int) -> None:
         self._eps = eps_levels / 255
@@ -54,6 +54,7 @@ class MaskAdversary:
     """It tries `steps` masks and lays the worst, and then does so again."""
 
     usual_steps = 4
+    searches_from = 0.7  # of the run; until then masks are random, at a quarter of the cost
 
     def __init__(self, masks: Masks, size: Size) -> None:
         self._hidden = masks.hidden(size)

@@ -18,7 +18,7 @@ from edgedefense.training.adversarial_step import AdversarialStep, Part
 from edgedefense.training.adversaries import Adversary, MaskAdversary, PixelAdversary
 from edgedefense.training.backends import backend
 from edgedefense.training.checkpoint import Checkpoint
-from edgedefense.training.classifier_file import write_classifier
+from edgedefense.training.classifier_file import layer_ranges, write_classifier
 from edgedefense.training.hardening_job import HardeningJob
 from edgedefense.training.labelled_frames import LabelledFrames
 from edgedefense.training.normalised import NormalisedModel
@@ -31,6 +31,7 @@ _EPS_RAMP = 0.15  # of the run
 _BATCHES, _PIXELS_PER_BATCH, _BATCHES_PER_EPOCH = (256, 128, 64, 32), 1 << 20, 32
 _SMALLEST_PART = 16  # fewer images give poor statistics for the normalisation
 _STEPS_AFTER_COLLAPSE = 3
+_FRAMES_FOR_RANGES = 1000
 
 
 class Hardening:
@@ -54,10 +55,7 @@ class Hardening:
         self._order = lru_cache(1)(self._shuffled)
 
         plain, self._described = starting_model(job)
-        black, white = ends = self._described.black_and_white.astype(np.float32)
-        inputs = black + to_unit_range(frames.stacked(self._order(0)[: self._batch])) * (
-            white - black
-        )
+        ends, inputs = self._described.black_and_white, self._inputs(0)
         self._model = NormalisedModel(plain, inputs, precision, is_trained=bool(job.classifier))
         self._adversary: Adversary = (
             MaskAdversary(recipe.masks, job.frame_size)
@@ -88,7 +86,9 @@ class Hardening:
         )
 
     def write(self, path: Path, record: TrainingRecord) -> None:
-        write_classifier(path, self._model.folded(), self._described, record)
+        model, batches = self._model.folded(), -(-_FRAMES_FOR_RANGES // self._batch)
+        ranges = layer_ranges(model, map(self._inputs, range(min(batches, self._steps_per_epoch))))
+        write_classifier(path, model, self._described, record | {"ranges": ranges})
 
     def run(self, progress: Progress) -> TrainingRecord:
         """It ends with the best weights that it saw, or fails."""
@@ -133,9 +133,8 @@ class Hardening:
                 rate = self._rate * min((done + 1) / _WARM_UP_STEPS, 1) * max(1 - share, 0)
                 parts = [partial(self._draw, done, part) for part in range(self._parts)]
                 done += 1
-                if not np.isfinite(
-                    self._step(pool, parts, strength, self._attack_steps_now, rate, done)
-                ):
+                tries = self._attack_steps_now if share >= self._adversary.searches_from else 1
+                if not np.isfinite(self._step(pool, parts, strength, tries, rate, done)):
                     raise JobError(f"training diverged at step {done}; try a lower --rate")
                 if len(checks) + 1 < CHECKS and len(checks) + 1 <= share_done() * CHECKS < CHECKS:
                     checks = self._check(done, is_last=False)
@@ -166,6 +165,12 @@ class Hardening:
     def _shuffled(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self._job.recipe.seed, epoch])
         return random.permutation(self._frames.to_train_on)
+
+    def _inputs(self, batch: int) -> np.ndarray:
+        """Training frames as they are, in the model's own input range."""
+        black, white = self._described.black_and_white.astype(np.float32)
+        frames = self._frames.stacked(self._order(0)[batch * self._batch :][: self._batch])
+        return black + to_unit_range(frames) * (white - black)
 
     def _draw(self, step: int, part: int) -> Part:
         (epoch, place), recipe = divmod(step, self._steps_per_epoch), self._job.recipe
