@@ -21,7 +21,7 @@ from edgedefense.data.datasets import open_dataset
 from edgedefense.data.images import read_frame
 from edgedefense.networks.choice import ClassifierOptions, choose_classifier
 from edgedefense.support.files import Output
-from edgedefense.support.host_tuning import one_image_to_a_core
+from edgedefense.support.host_tuning import one_image_to_a_core, onednn_on_any_cpu
 from edgedefense.support.progress import no_progress
 from edgedefense.training.hardening_job import HardeningJob, HardeningRecipe, classes_to_learn
 from edgedefense.training.labelled_frames import LabelledFrames
@@ -84,5 +84,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["EDGEDEFENSE_CACHE"] = scratch
         one_image_to_a_core()
+        onednn_on_any_cpu()  # as each command does for this network
         job = {"attack": attack, "epoch": epoch}[sys.argv[1]]
         job(Path(scratch), Path(sys.argv[2]), *sys.argv[3:])

@@ -17,7 +17,7 @@ from edgedefense.specs.masks import DEFAULT_GRID, LARGEST_GRID, Masks
 from edgedefense.specs.results import HardenResult
 from edgedefense.specs.target import load_target
 from edgedefense.support.files import AnyPath, Output, optional_path
-from edgedefense.support.host_tuning import one_image_to_a_core
+from edgedefense.support.host_tuning import one_image_to_a_core, onednn_on_any_cpu
 from edgedefense.support.progress import Progress, no_progress
 from edgedefense.support.sizes import FRAME_SIDES, parse_frame_size
 from edgedefense.training.hardening_job import HardeningJob, HardeningRecipe, classes_to_learn
@@ -80,6 +80,7 @@ def harden(
             classifier_weights, None, input_range, input_mean, input_std
         ).require_used_by([])
         size = size or catalog.DEFAULT_SMALL_FRAME
+        onednn_on_any_cpu()
     size = load_defense("none").frame_size(chosen.size if chosen else None, size)
     if masks:
         masks.require_suits(size)

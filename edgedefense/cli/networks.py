@@ -8,7 +8,6 @@ from edgedefense import api
 from edgedefense.cli import options
 from edgedefense.cli.terminal import Outcome, reporting
 from edgedefense.specs import catalog
-from edgedefense.support.host_tuning import onednn_on_any_cpu
 
 _RECIPE = "the recipe's"
 _tuning = options.together(
@@ -94,8 +93,6 @@ def harden(**settings: Any) -> Outcome:
     """
     from edgedefense.reports.training_tables import hardening_tables
 
-    if not settings.get("classifier"):  # and only here, where the process runs no other network
-        onednn_on_any_cpu()
     result = api.harden(**settings)
     return result, hardening_tables(result)
 

@@ -18,6 +18,7 @@ from edgedefense.simulators.direct import EmulatedProgram, to_int8
 from edgedefense.simulators.native_filters import native_camera, native_filters
 from edgedefense.specs.classifier import Classifier
 from edgedefense.specs.manifest import INT8_MODEL, VELA_MODEL
+from edgedefense.support.host_tuning import onednn_on_any_cpu
 from edgedefense.toolchain.vela import extract_program
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def scorer_of(pipeline: Pipeline) -> Scorer:
 def float_engine(classifier: Classifier) -> "FloatEngine":
     with _LOADING:
         if classifier not in _float_engines:
+            if classifier.is_made_by_harden:
+                onednn_on_any_cpu()
             from edgedefense.evaluation.float_engine import FloatEngine
 
             _float_engines.clear()  # graphs are large, and commands take one classifier at a time

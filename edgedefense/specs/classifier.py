@@ -92,6 +92,12 @@ class Classifier:
         return DEFAULT_DEFENSE if origin in (*CLASSIFIERS, *OPTIMISED_CLASSIFIERS) else "none"
 
     @property
+    def is_made_by_harden(self) -> bool:
+        """Its layers too, and not only its weights."""
+        card = read_card(self.path)
+        return card is not None and card.training.get("hardened_from", "") is None
+
+    @property
     def trained_under(self) -> Masks | None:
         training = card.training if (card := read_card(self.path)) else TrainingRecord()
         return Masks(training["patch"], training["grid"]) if "patch" in training else None

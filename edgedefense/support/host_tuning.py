@@ -27,7 +27,7 @@ def one_image_to_a_core() -> None:
 
 
 def onednn_on_any_cpu() -> None:
-    """TensorFlow uses it only with AVX-512. Without that it suits some networks and not others."""
+    """For the network that `harden` makes. Without AVX-512 it makes some others far slower."""
     if "tensorflow" not in sys.modules and platform.machine().lower() in ("x86_64", "amd64"):
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
