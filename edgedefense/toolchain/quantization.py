@@ -64,7 +64,7 @@ def _weighted_operators(graph: Graph) -> list[Operator]:
 def _calibrate(
     graph: Graph, frames: Iterable[Pixels], layers: list[tuple[int, LayerInputs]]
 ) -> tuple[Ranges, np.ndarray]:
-    """Returns each tensor's range and each frame's logits, and shows each layer its input tensor."""
+    """Returns each tensor's range and each frame's logits, and shows each layer its input."""
     # The converter's own calibrator widens an addition's input to the range of its output,
     # because they share memory. Making every tensor an output avoids that, and allows XNNPACK.
     made = (tensor for operator in graph.operators for tensor in operator.outputs)

@@ -75,7 +75,8 @@ def test_what_is_deployed_is_the_judge():
     assert (survivors(SHORT, twin.answering_by(real.scores)) == survivors(SHORT, real)).all()
 
 
-def test_a_rough_likeness_is_close_and_never_the_judge():
+def test_a_rough_likeness_is_close_and_never_the_judge(monkeypatch):
+    monkeypatch.setattr("edgedefense.networks.quick_layers.prefers_bfloat16", lambda: True)
     model = randomise(small_classifier((16, 16), 10, width=16, seed=0))
     exact, rough, stock = (
         Victim(each) for each in (frozen(model), frozen(model, is_rough=True), model)

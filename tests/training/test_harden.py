@@ -16,9 +16,11 @@ from PIL import Image
 from edgedefense import api
 from edgedefense.attacks.auto import Auto
 from edgedefense.attacks.catalog import ATTACKS
+from edgedefense.builds.folder import open_build
 from edgedefense.data.datasets import open_dataset
 from edgedefense.errors import InputError, JobError
 from edgedefense.networks.frozen import quick_gradients
+from edgedefense.specs.classifier import read_card
 from edgedefense.support.files import Output
 from edgedefense.support.progress import no_progress
 from edgedefense.training.hardening import Hardening
@@ -74,6 +76,9 @@ def test_an_int8_file_gains_robustness_and_keeps_its_speed(own, photos, tmp_path
     assert (result["class_names"], list(tmp_path.glob("*checkpoint*"))) == (NAMES, [])
 
     assert cli_json("build", "--classifier", made, "-o", tmp_path / "build")["defense"] == "none"
+    *_, (_, highest) = read_card(made).training["ranges"].values()
+    logits = open_build(tmp_path / "build").manifest.logits
+    assert (127.5 - logits.zero_point) * logits.scale >= highest > 0
     again = ["evaluate", "--build", tmp_path / "build", "--attack", "auto", "--all-images"]
     assert correct_of(cli_json(*again, "--data", scored))["auto"] == after["auto"]["correct"]
     assert_refused(cli(*again, "--data", photos), "was hardened on")
