@@ -12,6 +12,7 @@ from edgedefense.attacks.attack import Probe, images_at_once
 from edgedefense.attacks.losses import Loss
 from edgedefense.data.images import Pixels, to_unit_range
 from edgedefense.networks.concurrent_graph import ConcurrentGraph
+from edgedefense.support.parallel import stop_if_unwanted
 from edgedefense.support.sizes import Size
 
 _USUAL_SPREAD = 16.0  # from the lowest logit to the highest, in a classifier that trained normally
@@ -60,6 +61,7 @@ class Victim:
         return victim
 
     def scores(self, frames: Pixels) -> np.ndarray:
+        stop_if_unwanted()
         if self.deployed:
             return self.deployed(frames)
         return self._in_equal_calls(self._forward, to_unit_range(frames))[0]
@@ -87,6 +89,7 @@ class Victim:
 
         With `places`, rows of top, left, height and width, each image is shrunk and set on black.
         """
+        stop_if_unwanted()
         if temperature is None:
             temperature = np.full(len(images), self._as_published, np.float32)
         return Probe(

@@ -1,13 +1,17 @@
 """Work spread over the cores, one item to a thread."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any
 
 # Like `map`. The work and the items may be sent to another process.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+_IS_OVER = ContextVar[threading.Event | None]("is_over", default=None)
 
 
 def core_count() -> int:
@@ -17,9 +21,18 @@ def core_count() -> int:
 def in_parallel[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
-    cores = core_count()
-    with ThreadPoolExecutor(cores) as pool:
-        yield from in_order(lambda item: pool.submit(work, item), items, cores)
+    cores, is_over = core_count(), threading.Event()
+    with ThreadPoolExecutor(cores, initializer=_IS_OVER.set, initargs=(is_over,)) as pool:
+        try:
+            yield from in_order(lambda item: pool.submit(work, item), items, cores)
+        finally:
+            is_over.set()
+
+
+def stop_if_unwanted() -> None:
+    """Long work calls this now and then, or an interrupt would have to wait for its end."""
+    if (is_over := _IS_OVER.get()) and is_over.is_set():
+        raise CancelledError
 
 
 def in_order[Item, Result](

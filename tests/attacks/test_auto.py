@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from edgedefense.data.images import to_unit_range
 from edgedefense.networks.frozen import frozen
 from edgedefense.networks.small import small_classifier
 from edgedefense.specs.attack_settings import AttackSettings
+from edgedefense.support.parallel import in_parallel
 
 SHORT, STRENGTH = Auto(steps=10, queries=50), AttackSettings(8)
 FRAMES = random_frames(48, 16, 16) // 2 + 64
@@ -121,3 +123,19 @@ def test_it_sees_through_a_builds_filters_and_refuses_to_flatter_them(own, own_b
     assert (correct_of(result)["none"] > 0, correct_of(result)["auto"]) == (True, 0)
     assert_refused(cli("evaluate", *scored, "--attack", "auto", "--threat", "gray-box"), "flatter")
     assert_refused(cli("evaluate", *scored, "--attack", "auto", "--steps", 3), "--steps")
+
+
+@pytest.mark.parametrize("suite", [Auto(steps=10**9), Auto(1, 1, queries=10**9)])
+def test_an_interrupt_does_not_wait_for_the_attack_to_end(suite):
+    unshakable = Victim(lambda images: images[:, 0, 0] + [9.0, 0.0, 0.0])
+    has_begun = threading.Event()
+
+    def work(is_attack):
+        if is_attack:
+            has_begun.set()
+            return survivors(suite, unshakable)
+        has_begun.wait(5)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(in_parallel(work, [False, True]))
