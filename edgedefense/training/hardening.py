@@ -27,6 +27,7 @@ from edgedefense.training.watch import CHECKS, Watch
 
 _NEW_RATE, _TRAINED_RATE = 0.08, 0.04
 _FEWEST_DEFAULT_STEPS, _WARM_UP_STEPS = 600, 50
+_STEPS_AT_NEW_RATE = 400
 _EPS_RAMP = 0.15  # of the run
 _BATCHES, _PIXELS_PER_BATCH, _BATCHES_PER_EPOCH = (256, 128, 64, 32), 1 << 20, 32
 _SMALLEST_PART = 16  # fewer images give poor statistics for the normalisation
@@ -130,7 +131,7 @@ class Hardening:
         with ThreadPoolExecutor(self._parts) as pool:
             while (share := share_done()) < 1 or not done:
                 strength = min(share / _EPS_RAMP, 1)
-                rate = self._rate * min((done + 1) / _WARM_UP_STEPS, 1) * max(1 - share, 0)
+                rate = self._rate_at(done + 1) * max(1 - share, 0)
                 parts = [partial(self._draw, done, part) for part in range(self._parts)]
                 done += 1
                 tries = self._attack_steps_now if share >= self._adversary.searches_from else 1
@@ -146,6 +147,11 @@ class Hardening:
             self._check(done, is_last=True)
         saved.keep(done, is_last=True)
         return done
+
+    def _rate_at(self, step: int) -> float:
+        """A new network starts at a rate that suits short runs, and would unlearn in long ones."""
+        slowed = 1 if self._job.classifier else (_STEPS_AT_NEW_RATE / step) ** 0.5
+        return self._rate * min(step / _WARM_UP_STEPS, slowed, 1)
 
     def _check(self, done: int, *, is_last: bool) -> list[Check]:
         """After a collapse it goes back to the best weights, and on with a stronger attack."""
