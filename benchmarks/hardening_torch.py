@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -75,7 +76,7 @@ def epoch(stored, images, labels):
 
     return {
         "stock": seconds(torch.contiguous_format, False),
-        "with bfloat16 and channels last": seconds(torch.channels_last, True),
+        "tuned": seconds(torch.channels_last, "avx512_bf16" in Path("/proc/cpuinfo").read_text()),
     }
 
 
