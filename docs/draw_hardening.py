@@ -7,7 +7,7 @@ from edgedefense import api
 from edgedefense.reports.charts import accuracy_against_eps
 from edgedefense.reports.drawing import drawn_as
 
-IMAGES, LEVELS = 100, (1, 2, 4, 8, 12)
+IMAGES, LEVELS = 60, (2, 4, 8, 12)
 
 
 def sweep(data, build, name):
