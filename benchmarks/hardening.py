@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -70,9 +71,16 @@ def epoch(folder, data, python, images=12_800):
     names, times = classes_to_learn(data, None, None), []
     frames = LabelledFrames(open_dataset(data, names), names, (*SIZE, 3), no_progress)
     chosen = np.random.default_rng(0).permutation(frames.to_train_on)[: int(images)]
-    recipe = HardeningRecipe(epochs=len(chosen) / len(frames.to_train_on), batch=256)
+    recipe = HardeningRecipe(batch=256)
     job = HardeningJob(None, names, SIZE, recipe, Output(folder / "hardened.keras", False))
-    Hardening(job, frames).run(lambda *_: times.append(time.perf_counter()))
+
+    def after_step(*_):
+        times.append(time.perf_counter())
+        if len(times) * recipe.batch >= len(chosen):
+            raise KeyboardInterrupt
+
+    with suppress(KeyboardInterrupt):
+        Hardening(job, frames).run(after_step)
     ours = np.median(np.diff(times)) * 50_000 / 256
     print(f"edgedefense: {ours:.1f} s for 50,000 images", flush=True)
     given = starting_model(job)[0], frames.stacked(chosen), frames.labels[chosen]
