@@ -95,8 +95,13 @@ def test_the_worst_case_is_taken_image_by_image(gate_data, monkeypatch, empty_ca
 
 def test_attacks_are_made_once_and_an_interrupted_run_resumes(gate_data, empty_cache, monkeypatch):
     made, ascend = [], SignAscent.__call__
-    monkeypatch.setattr(SignAscent, "__call__", lambda *a: made.append(1) or ascend(*a))
     settings = {"attacks": ["fgsm"], "limit": 8}
+
+    def counted_once_finished(*arguments):  # an interrupt drops those that are under way
+        made.append(found := ascend(*arguments))
+        return found
+
+    monkeypatch.setattr(SignAscent, "__call__", counted_once_finished)
 
     def interrupt(task, done, total):
         if task.endswith("scoring") and done == 2:
