@@ -52,8 +52,8 @@ def quantized(
         frames = [to_frame(frame, *classifier.size or size) for frame in photos.frames]
         require_suits(saved, classifier.name, span, frames, are_users=photos.is_users)
     whole = lowered(network, standardised(saved, classifier), size)
-    trained = card.training.get("ranges") if (card := read_card(classifier.path)) else None
-    return quantize(whole, filtered(), trained=trained), names
+    trained = card.training if (card := read_card(classifier.path)) else None
+    return quantize(whole, filtered(), trained=trained, are_users=photos.is_users), names
 
 
 def agreement_of(

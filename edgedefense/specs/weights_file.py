@@ -68,7 +68,8 @@ class TrainingRecord(TypedDict, total=False):
     width: int | None
     checks: list[Check]
     kept: Check
-    ranges: LayerRanges
+    ranges: LayerRanges  # of what each layer with weights gives
+    input_ranges: LayerRanges
     held_aside_images: int
     seconds: int | float
     first_loss: float

@@ -13,12 +13,13 @@ from edgedefense.errors import JobError
 from edgedefense.networks.layer_names import CLIP, SHUFFLE, TO_GRAY, TO_RGB
 from edgedefense.networks.tflite.graph import Code, Graph, Operator, schema
 from edgedefense.networks.tflite.litert import interpreter_for
-from edgedefense.specs.weights_file import LayerRanges
-from edgedefense.toolchain.trained_ranges import Ranges, widened
+from edgedefense.specs.weights_file import TrainingRecord
+from edgedefense.toolchain.trained_ranges import Ranges, as_trained
 from edgedefense.toolchain.weight_grids import keep_grid
 from edgedefense.toolchain.weight_rounding import WEIGHTED, LayerInputs
 
 _CLAMPS = (Code.MINIMUM, Code.MAXIMUM, Code.RELU, Code.RELU_0_TO_1)
+_FLAT_BELOW: dict[tuple[int, ...], int] = {(Code.LOGISTIC, Code.MUL): -6, (Code.HARD_SWISH,): -3}
 # Only the highest logits decide, and coarse ones tie, so the lowest few give up their range.
 _LOGITS_GIVEN_UP_PERCENT = 5
 # A few calibration photos never reach the classifier's greatest confidence.
@@ -29,14 +30,17 @@ def quantize(
     float_tflite: bytes,
     frames: Iterable[Pixels],
     output_range: tuple[float, float] | None = None,
-    trained: LayerRanges | None = None,
+    trained: TrainingRecord | None = None,
+    *,
+    are_users: bool = False,
 ) -> bytes:
     """The input is a frame's bytes less 128, and so is the image that the defense hands on."""
     graph = Graph(float_tflite)
     layers = {operator: LayerInputs(graph, operator) for operator in _weighted_operators(graph)}
     shown = [(operator.inputs[0], inputs) for operator, inputs in layers.items()]
     ranges, logits = _calibrate(graph, frames, shown)
-    ranges = widened(graph, ranges, trained or {})
+    ranges = as_trained(graph, ranges, trained or {}, may_narrow=not are_users)
+    _give_up_flat_tails(graph, ranges)
     named = (graph.operator_named(name) for name in (SHUFFLE, TO_RGB, TO_GRAY))
     images = [operator.outputs[0] for operator in named if operator]
     for image in (graph.input, *images, *_replace_clip_by_saturation(graph)):
@@ -89,6 +93,16 @@ def _calibrate(
         layer = graph.name(tensors[np.argmin(np.isfinite(lows + highs))])
         raise JobError(f"the layer {layer} gives infinite or undefined values; check its weights")
     return dict(zip(tensors, zip(lows, highs, strict=True), strict=True)), np.array(logits)
+
+
+def _give_up_flat_tails(graph: Graph, ranges: Ranges) -> None:
+    """SiLU and hard swish give about zero for all of a long tail, so it needs no levels."""
+    for tensor, (low, high) in ranges.items():
+        readers = [operator for operator in graph.operators if tensor in operator.inputs]
+        if (flat_below := _FLAT_BELOW.get(tuple(map(graph.code, readers)))) and (
+            len(readers) == 1 or graph.only_reader(readers[0].outputs[0]) is readers[1]
+        ):
+            ranges[tensor] = max(low, flat_below), high
 
 
 def _logits_range(logits: np.ndarray, reached: tuple[float, float]) -> tuple[float, float]:

@@ -1,36 +1,51 @@
-"""Widening calibrated ranges to those that a classifier reached on its own training photos.
+"""Setting int8 ranges from those that a classifier reached on its own training photos.
 
-Other photos excite it less, and what is clipped or tied in int8 is an opening for an attacker.
+Other photos excite it more in some layers and less in others. An attacker gains from whatever is
+clipped, and from the noise of levels that are coarser than they need be.
 """
 
 import numpy as np
 
-from edgedefense.networks.tflite.graph import Graph, schema
-from edgedefense.specs.weights_file import LayerRanges
+from edgedefense.networks.tflite.graph import Code, Graph, schema
+from edgedefense.specs.weights_file import LayerRanges, TrainingRecord
 from edgedefense.toolchain.weight_rounding import WEIGHTED
 
 Ranges = dict[int, tuple[float, float]]  # by tensor
 
+_COPIES = (Code.PAD, Code.RESHAPE)
 
-def widened(graph: Graph, calibrated: Ranges, trained: LayerRanges) -> Ranges:
-    """A tensor that no layer with weights gives is widened as much as its inputs were."""
-    if not trained:
+
+def as_trained(
+    graph: Graph, calibrated: Ranges, record: TrainingRecord, *, may_narrow: bool
+) -> Ranges:
+    """A tensor that has no record is widened as much as its inputs were."""
+    if not record.get("ranges"):
         return calibrated
-    weighted = [op.outputs[0] for op in graph.operators if graph.code(op) in WEIGHTED]
-    # A defense in front may use a layer's name too, so the last counts.
-    by_name = {graph.name(tensor).partition("/")[0]: tensor for tensor in weighted}
-    by_name[[*trained][-1]] = weighted[-1]  # conversion renames the last
-    wanted = {by_name[name]: ends for name, ends in trained.items() if name in by_name}
+    wanted = _by_tensor(graph, record["ranges"], record.get("input_ranges", {}))
+    may_narrow &= "input_ranges" in record  # without them, the weights may have changed since
     ranges, factors = dict(calibrated), dict[int, np.ndarray]()
     for operator in graph.operators:
         inherited = np.max([factors.get(each, (1, 1)) for each in operator.inputs], axis=0)
         fused = getattr(operator.builtinOptions, "fusedActivationFunction", None)
         most = 6 if fused == schema.ActivationFunctionType.RELU6 else np.inf
         for tensor in filter(calibrated.__contains__, operator.outputs):
-            ends, factors[tensor] = np.array(calibrated[tensor]), inherited
+            ends, factor = np.array(calibrated[tensor]), inherited
             if tensor in wanted:
-                grown = np.minimum(wanted[tensor], most) / np.where(ends, ends, np.inf)
-                factors[tensor] = np.maximum(grown, 1)
-            low, high = ends * factors[tensor]
+                factor = np.minimum(wanted[tensor], most) / np.where(ends, ends, np.inf)
+                factor = np.maximum(factor, 0 if may_narrow else 1)
+            (low, high), factors[tensor] = ends * factor, np.maximum(factor, 1)
             ranges[tensor] = low, min(high, most)
     return ranges
+
+
+def _by_tensor(graph: Graph, outputs: LayerRanges, inputs: LayerRanges) -> Ranges:
+    weighted = [op for op in graph.operators if graph.code(op) in WEIGHTED]
+    # A defense in front may use a layer's name too, so the last counts.
+    layers = {graph.name(op.outputs[0]).partition("/")[0]: op for op in weighted}
+    layers[[*outputs][-1]] = weighted[-1]  # conversion renames the last
+    wanted = {layers[name].outputs[0]: outputs[name] for name in outputs if name in layers}
+    for name in filter(layers.__contains__, inputs):
+        wanted[tensor := layers[name].inputs[0]] = inputs[name]
+        while (source := graph.producer(tensor)) and graph.code(source) in _COPIES:
+            wanted[tensor := source.inputs[0]] = inputs[name]
+    return wanted

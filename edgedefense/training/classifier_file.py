@@ -12,22 +12,28 @@ import msgspec
 import numpy as np
 
 from edgedefense.specs.classifier import CARD, KERAS, Card, Classifier, read_card
-from edgedefense.specs.weights_file import LayerRanges, TrainingRecord
+from edgedefense.specs.weights_file import TrainingRecord
 from edgedefense.support.files import write_atomically
 from edgedefense.training.normalised import weighted_layers
 
-_USUAL_PERCENT = 99  # of frames; the rarest peaks are not worth coarser levels
+_USUAL_PERCENT = 90  # of frames. The others lose a few peaks, which costs less than coarser levels.
 
 
-def layer_ranges(model: keras.Model, batches: Iterable[np.ndarray]) -> LayerRanges:
-    outputs = {layer.name: layer.output for layer in weighted_layers(model)}
-    observed, reaches = keras.Model(model.input, outputs), {name: list[Any]() for name in outputs}
+def layer_ranges(model: keras.Model, batches: Iterable[np.ndarray]) -> TrainingRecord:
+    """The first layer's input is left out, since a build folds the normalisation into it."""
+    layers = weighted_layers(model)
+    tensors = [*(layer.output for layer in layers), *(layer.input for layer in layers[1:])]
+    observed, reaches = keras.Model(model.input, tensors), [list[Any]() for _ in tensors]
     for batch in batches:
-        for name, values in observed(batch).items():
+        for reached, values in zip(reaches, keras.tree.flatten(observed(batch)), strict=True):
             rows = np.reshape(values, (len(batch), -1))
-            reaches[name] += zip(-rows.min(axis=1), rows.max(axis=1), strict=True)
-    usual = {name: np.percentile(each, _USUAL_PERCENT, axis=0) for name, each in reaches.items()}
-    return {name: (-float(down), float(up)) for name, (down, up) in usual.items()}
+            reached += zip(-rows.min(axis=1), rows.max(axis=1), strict=True)
+    usual = [(-down, up) for down, up in np.percentile(reaches, _USUAL_PERCENT, axis=1).tolist()]
+    names = [layer.name for layer in layers]
+    return {
+        "ranges": dict(zip(names, usual[: len(names)], strict=True)),
+        "input_ranges": dict(zip(names[1:], usual[len(names) :], strict=True)),
+    }
 
 
 def write_classifier(

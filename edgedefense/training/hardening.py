@@ -89,7 +89,7 @@ class Hardening:
     def write(self, path: Path, record: TrainingRecord) -> None:
         model, batches = self._model.folded(), -(-_FRAMES_FOR_RANGES // self._batch)
         ranges = layer_ranges(model, map(self._inputs, range(min(batches, self._steps_per_epoch))))
-        write_classifier(path, model, self._described, record | {"ranges": ranges})
+        write_classifier(path, model, self._described, record | ranges)
 
     def run(self, progress: Progress) -> TrainingRecord:
         """It ends with the best weights that it saw, or fails."""

@@ -11,20 +11,51 @@ from edgedefense.toolchain.quantization import quantize
 from edgedefense.training.classifier_file import layer_ranges
 
 
-@pytest.mark.parametrize("classes", [2, 5])
-def test_calibrating_on_duller_photos_clips_nothing_that_training_reached(classes):
+FRAMES = np.random.default_rng(0).integers(256, size=(20, 16, 16, 3), dtype=np.uint8)
+
+
+def residual(classes):
     keras.utils.set_random_seed(0)
     x = layers.ReLU(6)(layers.Conv2D(8, 3)(image := keras.Input((16, 16, 3))))
     x = keras.ops.relu(x + layers.Conv2D(8, 3, padding="same")(x))
-    model = keras.Model(image, layers.Dense(classes)(layers.GlobalAveragePooling2D()(x)))
-    frames = np.random.default_rng(0).integers(256, size=(20, 16, 16, 3), dtype=np.uint8)
-    highest = np.max(model(inputs := frames / np.float32(255)), axis=1)
+    return keras.Model(image, layers.Dense(classes)(layers.GlobalAveragePooling2D()(x)))
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_calibrating_on_duller_photos_clips_nothing_that_training_reached(classes):
+    model = residual(classes)
+    highest = np.max(model(inputs := FRAMES / np.float32(255)), axis=1)
 
     def error(trained):
-        int8 = quantize(lowered(None, model, (16, 16)), frames // 4, trained=trained)
+        int8 = quantize(lowered(None, model, (16, 16)), FRAMES // 4, trained=trained)
         scale, zero_point = (graph := Graph(int8)).grid(graph.output)
-        found = (LiteRt(int8).on_each(to_int8(frames)).max(axis=1) - np.float32(zero_point)) * scale
+        found = (LiteRt(int8).on_each(to_int8(FRAMES)).max(axis=1) - np.float32(zero_point)) * scale
         return np.abs(found / highest - 1).max()
 
     assert error(None) > 0.3
     assert error(layer_ranges(model, [inputs])) < 0.05
+
+
+def test_only_the_users_photos_widen_what_training_reached():
+    record = layer_ranges(model := residual(5), [FRAMES / np.float32(4 * 255)])
+    *_, (_, pooled) = record["input_ranges"].values()
+
+    def reach(trained, are_users):
+        whole = lowered(None, model, (16, 16))
+        graph = Graph(quantize(whole, FRAMES, trained=trained, are_users=are_users))
+        return graph.span(graph.operators[-1].inputs[0])[1]
+
+    assert reach(record, False) == pytest.approx(pooled, rel=0.01)
+    assert reach(record, True) == reach({"ranges": record["ranges"]}, False) > 2 * pooled
+
+
+@pytest.mark.parametrize(("activation", "lowest"), [("silu", -6), ("hard_silu", -3)])
+def test_a_flat_tail_takes_no_levels(activation, lowest):
+    keras.utils.set_random_seed(0)
+    steep = keras.initializers.RandomNormal(stddev=3)
+    x = layers.Conv2D(8, 3, kernel_initializer=steep)(image := keras.Input((16, 16, 3)))
+    pooled = layers.GlobalAveragePooling2D()(layers.Activation(activation)(x))
+    model = keras.Model(image, layers.Dense(3)(pooled))
+    graph = Graph(quantize(lowered(None, model, (16, 16)), FRAMES))
+    assert np.min(keras.Model(image, x)(FRAMES / np.float32(255))) < 3 * lowest
+    assert graph.span(graph.operators[0].outputs[0])[0] == pytest.approx(lowest, abs=0.2)
