@@ -62,7 +62,7 @@ class Auto:
         for search, labels in product(targeted, aimed):
             left = attempt(search, victim.rough or victim, labels) if left.size else left
         if left.size:
-            frames[left] = _SQUARE(victim, batch.only(left), settings).frames
+            frames[left] = _SQUARE(victim.for_queries or victim, batch.only(left), settings).frames
         return Attacked(frames, np.isin(range(len(frames)), left) & ~has_gradient)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edgedefense.attacks.attack import Attacked, Batch
 from edgedefense.attacks.losses import Loss, margin
@@ -29,16 +30,16 @@ class Square:
 
     def __call__(self, victim: "Victim", batch: Batch, settings: AttackSettings) -> Attacked:
         steps = np.int16(settings.eps_levels) * np.array([-1, 1], np.int16)
-        bounds = [np.clip(np.add.outer(steps, f), 0, 255).astype(np.uint8) for f in batch.frames]
-        best, highest = batch.frames.copy(), np.full(len(bounds), -np.inf)
-        left = np.arange(len(bounds))
+        bounds = np.clip(np.add.outer(steps, batch.frames), 0, 255).astype(np.uint8)
+        best, highest = batch.frames.copy(), np.full(len(batch.frames), -np.inf)
+        left = np.arange(len(best))
         for used in range(settings.queries if settings.eps_levels else 1):
-            tried = np.stack(
-                [
-                    self._vary(best[n], bounds[n], used, settings, batch.randoms[n])
-                    for n in left.tolist()
-                ]
-            )
+            tried, randoms = best[left], [batch.randoms[n] for n in left.tolist()]
+            if used == 1:  # vertical stripes come first: convolutions are sensitive to them
+                downwards = np.stack([each.random(tried.shape[2:]) < 0.5 for each in randoms])
+                tried = np.where(downwards[:, None], *bounds[:, left])
+            elif used:
+                _paint(tried, bounds, left, self._side(tried, used, settings), randoms)
             logits = victim.scores(tried)
             losses = self.loss(np, logits, batch.labels[left])
             is_fooled = logits.argmax(axis=1) != batch.labels[left]
@@ -49,27 +50,29 @@ class Square:
             left = left[~is_fooled]
         return Attacked(best, np.zeros(len(best), bool))
 
-    def _vary(
-        self,
-        frame: Pixels,
-        bounds: Pixels,
-        used: int,
-        settings: AttackSettings,
-        random: np.random.Generator,
-    ) -> Pixels:
-        (lowest, highest), (height, width, channels) = bounds, frame.shape
-        if used < 2:  # vertical stripes come first: convolutional networks are sensitive to them
-            return (
-                np.where(random.random((width, channels)) < 0.5, lowest, highest) if used else frame
-            )
-        share_used = used / (self.schedule_queries or settings.queries)
+    def _side(self, frames: Pixels, used: int, settings: AttackSettings) -> int:
+        (height, width), share_used = (
+            frames.shape[1:3],
+            used / (self.schedule_queries or settings.queries),
+        )
         area = self.first_area / 2 ** bisect_left(_AREA_HALVES_AFTER, share_used)
-        side = min(max(round((area * height * width) ** 0.5), 1), height, width)
-        top, left = random.integers(height - side + 1), random.integers(width - side + 1)
-        box = np.s_[top : top + side, left : left + side]
-        downwards = random.random((channels,)) < 0.5
-        varied = frame.copy()
-        varied[box] = np.where(downwards, lowest[box], highest[box])
-        if varied[box].tobytes() == frame[box].tobytes():  # never spend a query on no change
-            varied[box] = np.where(downwards, highest[box], lowest[box])
-        return varied
+        return int(min(max(round((area * height * width) ** 0.5), 1), height, width))
+
+
+def _paint(
+    frames: Pixels,
+    bounds: Pixels,
+    rows: np.ndarray,
+    side: int,
+    randoms: list[np.random.Generator],
+) -> None:
+    """A square on each frame, with each channel at a bound. `rows` are the frames' in `bounds`."""
+    count, height, width, channels = frames.shape
+    tops = [each.integers(height - side + 1) for each in randoms]
+    lefts = [each.integers(width - side + 1) for each in randoms]
+    downwards = np.array([each.random(channels) for each in randoms])[..., None, None] < 0.5
+    places = sliding_window_view(frames, (side, side), (1, 2), writeable=True)
+    lowest, highest = sliding_window_view(bounds, (side, side), (2, 3))[:, rows, tops, lefts]
+    boxes = np.arange(count), tops, lefts
+    is_same = (np.where(downwards, lowest, highest) == places[boxes]).all((1, 2, 3), keepdims=True)
+    places[boxes] = np.where(downwards ^ is_same, lowest, highest)  # no query is spent on no change

@@ -45,18 +45,22 @@ class Victim:
         self.resized: dict[Hashable, Victim] = {}
         self.deployed: Callable[[Pixels], np.ndarray] | None = None
         self.rough: Victim | None = None
+        self.for_queries: Victim | None = None
         self.masked: Masking | None = None
 
-    def searched_through(self, rough: "Victim") -> "Victim":
-        """With a quicker likeness, whose gradients an attack may use if it checks its finds."""
+    def searched_through(self, rough: "Victim", *, scores_alike: bool = False) -> "Victim":
+        """With a quicker likeness, whose gradients an attack may use if it checks its finds.
+
+        `scores_alike` says that its scores are as precise, so a search may go by those too.
+        """
         victim = copy.copy(self)
-        victim.rough = rough
+        victim.rough, victim.for_queries = rough, rough if scores_alike else None
         return victim
 
     def answering_by(self, deployed: Callable[[Pixels], np.ndarray]) -> "Victim":
         """The same gradients, but the scores of what is deployed, such as an int8 build."""
         victim = copy.copy(self)
-        victim.deployed = deployed
+        victim.deployed, victim.for_queries = deployed, None
         victim.masked = deployed if isinstance(deployed, Masking) else None
         return victim
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from edgedefense.attacks.attack import images_at_once
 from edgedefense.attacks.victim import Victim
 from edgedefense.data.images import Pixels, to_unit_range
 from edgedefense.evaluation.pipelines import Pipeline
@@ -14,6 +15,7 @@ from edgedefense.networks.float_defense import FloatDefense
 from edgedefense.specs.classifier import Classifier
 
 _MOST_DEFENSES = 16
+_LIGHT_WEIGHT_BYTES = 2 << 20  # below this, a call costs more than a few more images do
 
 
 class FloatEngine:
@@ -44,8 +46,12 @@ class FloatEngine:
             defense, whole = self.defended(pipeline)
             if pipeline.float_identity not in self._rough:
                 graph = classifier_graph(self._classifier, is_rough=True)
-                victim = self._victim_of(lambda image: graph(defense.differentiable(image)))
-                self._rough[pipeline.float_identity] = victim
+                at_once = images_at_once(pipeline.picture_shape)
+                is_light = at_once > 1 and self.weight_bytes < _LIGHT_WEIGHT_BYTES
+                self._rough[pipeline.float_identity] = self._victim_of(
+                    lambda image: graph(defense.differentiable(image)),
+                    at_once=2 * at_once if is_light else at_once,
+                )
             return self._rough.get(pipeline.float_identity, whole)
 
     def defended(self, pipeline: Pipeline) -> tuple[FloatDefense, Victim]:

@@ -124,6 +124,7 @@ def in_groups(samples: Sequence[Sample], pipelines: Sequence[Pipeline]) -> list[
 def _victim(pipeline: Pipeline, threat: str, name: str) -> "Victim":
     from edgedefense.attacks.victim import Victim
     from edgedefense.networks.float_camera import frames_of
+    from edgedefense.networks.quick_layers import prefers_bfloat16
 
     def deployed(frames: Pixels) -> np.ndarray:
         return scorer_of(pipeline)(frames)
@@ -142,7 +143,8 @@ def _victim(pipeline: Pipeline, threat: str, name: str) -> "Victim":
         return victim.answering_by(scorer_of(pipeline)) if pipeline.build else victim
     if name == AUTO:
         victim = on_pictures(engine.defended(pipeline)[1])
-        victim = victim.searched_through(on_pictures(engine.rough(pipeline)))
+        rough = on_pictures(engine.rough(pipeline))
+        victim = victim.searched_through(rough, scores_alike=not prefers_bfloat16())
         return victim.answering_by(deployed) if pipeline.build else victim
     if threat in ("adaptive", "black-box"):
         return on_pictures(engine.defended(pipeline)[1])

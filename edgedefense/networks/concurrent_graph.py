@@ -1,15 +1,18 @@
 """A tf.function that several threads may call at once."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
 _TRACING = threading.RLock()
+_ARRAYS = (np.ndarray, np.generic, tf.Tensor)
 
 
 @contextmanager
@@ -43,22 +46,38 @@ class ConcurrentGraph:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._idle: list[Callable[..., Any]] = []
+        self._idle: defaultdict[Hashable, list[Any]] = defaultdict(list)
 
     def __call__(self, *arguments: Any) -> Any:
+        """Arrays are the graph's inputs. Any other value is a constant, with a graph of its own."""
         if not tf.executing_eagerly():  # part of a larger graph, so it shares nothing
             return self._function(*arguments)
+        flat = tf.nest.flatten(arguments)
+        tensors = [tf.convert_to_tensor(each) for each in flat if isinstance(each, _ARRAYS)]
+        idle = self._idle[
+            tuple((*each.shape, each.dtype) if isinstance(each, _ARRAYS) else each for each in flat)
+        ]
         try:
-            graph = self._idle.pop()
+            graph = idle.pop()
         except IndexError:
-            # Not XLA, whose depthwise convolutions are ten times slower on a CPU.
-            graph = tf.function(lambda *a: self._trace(*a), jit_compile=False, autograph=False)
+            graph = self._traced(arguments, tensors)
         try:
             with on_the_calling_thread():
-                return graph(*arguments)
+                # A tf.function's check of its arguments takes as long as a small network does.
+                return graph._call_flat(tensors, graph.captured_inputs)
         finally:
-            self._idle.append(graph)
+            idle.append(graph)
 
-    def _trace(self, *arguments: Any) -> Any:
+    def _traced(self, arguments: tuple[Any, ...], tensors: list[tf.Tensor]) -> Any:
+        def of_tensors(*inputs: tf.Tensor) -> Any:
+            given = iter(inputs)
+            return self._function(
+                *tf.nest.map_structure(
+                    lambda each: next(given) if isinstance(each, _ARRAYS) else each, arguments
+                )
+            )
+
+        # Not XLA, whose depthwise convolutions are ten times slower on a CPU.
+        function = tf.function(of_tensors, jit_compile=False, autograph=False)
         with _TRACING:
-            return self._function(*arguments)
+            return function.get_concrete_function(*map(tf.TensorSpec.from_tensor, tensors))
