@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from edgedefense.attacks.losses import margin
 from edgedefense.data.images import Pixels
 from edgedefense.specs.masks import FILL, Masks
 from edgedefense.support.sizes import Size
@@ -25,7 +26,11 @@ class Masked:
 
     def is_certified(self, frame: Pixels, label: int) -> bool:
         """Whether every pair of masks gives the label. Then no sticker can change the answer."""
-        pairs, step = [*self._singles, *combinations(range(len(self.hidden)), 2)], len(self.hidden)
+        logits, step = self._under(frame, self._singles), len(self.hidden)
+        if (logits.argmax(axis=1) != label).any():
+            return False
+        doubt = margin(np, logits, np.full(step, label))  # so that a failure comes early
+        pairs = sorted(combinations(range(step), 2), key=lambda two: -doubt[two[0]] - doubt[two[1]])
         groups = (pairs[start : start + step] for start in range(0, len(pairs), step))
         return all((self._under(frame, each).argmax(axis=1) == label).all() for each in groups)
 

@@ -10,7 +10,6 @@ from edgedefense.toolchain.conversion import lowered
 from edgedefense.toolchain.quantization import quantize
 from edgedefense.training.classifier_file import layer_ranges
 
-
 FRAMES = np.random.default_rng(0).integers(256, size=(20, 16, 16, 3), dtype=np.uint8)
 
 
