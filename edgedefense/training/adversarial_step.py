@@ -29,12 +29,11 @@ class AdversarialStep:
         model: NormalisedModel,
         adversary: Adversary,
         black_and_white: np.ndarray,
-        precision: str,
         cores: int,
     ) -> None:
         self.adversary = adversary
         self._model, (self._black, self._white) = model, black_and_white.astype(np.float32)
-        self._rules = _rules_for(model, precision)
+        self._rules = _rules_for(model)
         self._moments = [part for each in model.convolutions for part in (each.mean, each.variance)]
         self.weights = [*(rule.weight for rule in self._rules), *self._moments]
         self.optimizer_state = [each for rule in self._rules for each in rule.variables]
@@ -117,13 +116,11 @@ def _for_each(rows: Any, labels: Any) -> Any:
     return ops.take(labels, np.arange(rows.shape[0]) % labels.shape[0])
 
 
-def _rules_for(model: NormalisedModel, precision: str) -> list[Muon | Adam]:
+def _rules_for(model: NormalisedModel) -> list[Muon | Adam]:
     rules: list[Muon | Adam] = []
     for each in model.convolutions:
         rules += [
-            Adam(each.filters, _DEPTHWISE_SHARE)
-            if each.is_depthwise
-            else Muon(each.filters, precision),
+            Adam(each.filters, _DEPTHWISE_SHARE) if each.is_depthwise else Muon(each.filters),
             Adam(each.gain, _NORMALISATION_SHARE),
             Adam(each.offset, _NORMALISATION_SHARE),
         ]

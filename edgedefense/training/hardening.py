@@ -64,7 +64,7 @@ class Hardening:
             else PixelAdversary(recipe.eps_levels)
         )
         attack_steps = recipe.attack_steps or self._adversary.usual_steps
-        self._step = AdversarialStep(self._model, self._adversary, ends, precision, self._parts)
+        self._step = AdversarialStep(self._model, self._adversary, ends, self._parts)
         self._watch = Watch(self._step, frames, -(-self._batch // self._parts))
         self._attack_steps = keras.Variable(np.int32(attack_steps), dtype="int32", trainable=False)
         self._settings = TrainingRecord(

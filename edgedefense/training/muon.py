@@ -13,16 +13,15 @@ _FIRST_DECAY, _SECOND_DECAY = 0.9, 0.99
 class Muon:
     """Steps alike in every direction of a kernel. Its length is held, so the rate is an angle."""
 
-    def __init__(self, kernel: keras.Variable, precision: str) -> None:
-        self.weight, self._precision = kernel, precision
+    def __init__(self, kernel: keras.Variable) -> None:
+        self.weight = kernel
         self.variables = [keras.Variable(ops.zeros(kernel.shape))]
 
     def apply(self, gradient: Any, rate: Any, count: Any) -> None:
         (kept,), filters = self.variables, self.weight.shape[-1]
         kept.assign(velocity := _MOMENTUM * kept.value + gradient)
         ahead = ops.reshape(gradient + _MOMENTUM * velocity, (-1, filters))
-        step = ops.reshape(_orthogonal(ahead, self._precision), self.weight.shape)
-        moved = self.weight.value - rate * step
+        moved = self.weight.value - ops.reshape(_orthogonal(ahead, rate), self.weight.shape)
         self.weight.assign(moved * (filters**0.5 / _length(moved)))
 
 
@@ -39,15 +38,20 @@ class Adam:
         self.weight.assign_sub(size * first / (ops.sqrt(second) + 1e-8))
 
 
-def _orthogonal(matrix: Any, precision: str) -> Any:
-    """The same singular vectors, with every singular value near one."""
-    if matrix.shape[0] < matrix.shape[1]:
-        return ops.transpose(_orthogonal(ops.transpose(matrix), precision))
-    x, (first, third, fifth) = ops.cast(matrix * (1 / _length(matrix)), precision), _NEWTON_SCHULZ
+def _orthogonal(matrix: Any, size: Any) -> Any:
+    """The same singular vectors, with every singular value near `size`.
+
+    A kernel is far longer than wide, so the rounds work on its small Gram matrix.
+    """
+    is_wide, (first, third, fifth) = matrix.shape[0] < matrix.shape[1], _NEWTON_SCHULZ
+    gram = ops.einsum("ik,jk->ij" if is_wide else "ki,kj->ij", matrix, matrix)
+    energy, same = ops.trace(gram) + 1e-30, ops.eye(gram.shape[0])
+    gram, whole = gram / energy, None
     for _ in range(_ROUNDS):
-        gram = ops.transpose(x) @ x
-        x @= first * ops.eye(x.shape[1], dtype=precision) + third * gram + fifth * (gram @ gram)
-    return ops.cast(x, "float32")
+        factor = first * same + third * gram + fifth * (gram @ gram)
+        gram, whole = factor @ gram @ factor, factor if whole is None else whole @ factor
+    whole *= size * ops.rsqrt(energy)
+    return whole @ matrix if is_wide else matrix @ whole
 
 
 def _length(tensor: Any) -> Any:

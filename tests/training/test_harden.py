@@ -26,6 +26,7 @@ from edgedefense.support.progress import no_progress
 from edgedefense.training.hardening import Hardening
 from edgedefense.training.hardening_job import HardeningJob, HardeningRecipe
 from edgedefense.training.labelled_frames import LabelledFrames
+from edgedefense.training.muon import Muon
 from edgedefense.training.normalised import NormalisedModel
 from edgedefense.training.watch import Watch
 
@@ -217,3 +218,17 @@ def test_the_quick_gradient_of_a_kernel_is_tensorflows(side, stride):
             return gradient()
 
     np.testing.assert_allclose(tf.function(quick)(), tf.function(gradient)(), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 16, 16), (3, 3, 3, 48), (1, 1, 8, 8)])
+@pytest.mark.parametrize("rank", [1, 48])
+def test_muon_steps_alike_in_every_direction_and_holds_the_length(shape, rank):
+    random, (rows, filters) = np.random.default_rng(0), (np.prod(shape[:3]), shape[3])
+    gradient = random.normal(size=(rows, rank)) @ random.normal(size=(rank, filters))
+    rule = Muon(keras.Variable(np.zeros(shape, np.float32)))
+    rule.apply(np.float32(1e-6 * gradient).reshape(shape), 0.1, 1)
+    moved = rule.weight.numpy().reshape(rows, filters)
+    sizes = np.linalg.svdvals(moved)
+    assert np.square(sizes).sum() == pytest.approx(filters, rel=1e-4)
+    assert np.vdot(moved, gradient) < 0
+    assert np.median(sizes) > sizes[0] / 2 if rank > 1 else sizes[1] < sizes[0] / 100

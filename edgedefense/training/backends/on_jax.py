@@ -7,6 +7,9 @@ from typing import Any
 import jax
 import keras
 
+# A GPU would round float32 products to 10 bits, which the rounds of Muon magnify.
+jax.config.update("jax_default_matmul_precision", "float32")
+
 
 def has_gpu() -> bool:
     return jax.default_backend() != "cpu"
