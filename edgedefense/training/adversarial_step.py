@@ -113,7 +113,7 @@ class AdversarialStep:
 
 
 def _for_each(rows: Any, labels: Any) -> Any:
-    return ops.take(labels, np.arange(rows.shape[0]) % labels.shape[0])
+    return ops.tile(labels, [rows.shape[0] // labels.shape[0]])
 
 
 def _rules_for(model: NormalisedModel) -> list[Muon | Adam]:

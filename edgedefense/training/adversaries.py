@@ -10,12 +10,11 @@ from edgedefense.specs.masks import FILL, Masks
 from edgedefense.support.sizes import Size
 from edgedefense.training.backends import backend
 
-# From images to a loss for each. They are the start of a batch, or versions of it in turn.
+# From images to a loss for each. They may be several versions of a batch, one after another.
 LossOf = Callable[[Any], Any]
 
 _ONE_STEP_NOISE = 1.5  # times eps
-_SHARE_UNDER_TWO_MASKS, _SHARE_UNDER_HARD_MASKS = 0.6, 0.8  # the second includes the first
-_IMAGES_LOOKED_AT, _MOST_MASKS_CHECKED = 12, 16
+_SHARE_UNDER_TWO_MASKS = 0.75
 
 
 class PixelAdversary:
@@ -52,55 +51,37 @@ class PixelAdversary:
 
 
 class MaskAdversary:
-    """It tries `steps` masks and lays the worst, and then does so again.
-
-    They are drawn by how much the classifier looks there, which finds more of the hard pairs.
-    """
+    """It tries `steps` masks and lays the worst, and then does so again."""
 
     usual_steps = 4
-    searches_from = 0.7  # of the run; until then it tries one, at a third of the cost
+    searches_from = 0.7  # of the run; until then masks are random, at a quarter of the cost
 
     def __init__(self, masks: Masks, size: Size) -> None:
         self._hidden = masks.hidden(size)
-        self.checking_steps = min(len(self._hidden), _MOST_MASKS_CHECKED)
+        self.checking_steps = len(self._hidden)
         self.strength, self.option = f"against a sticker of {masks.patch} pixels", "--patch"
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-        """For each image, a lot for each mask in each round, and in two more to choose by."""
-        return random.gumbel(size=(shape[0], 4, len(self._hidden))).astype(np.float32)
+        """For each image, the masks in an order for each round, and in one more to choose by."""
+        return random.random((shape[0], 3, len(self._hidden))).argsort().astype(np.int32)
 
     def for_training(self, loss_of: LossOf, images: Any, drawn: Any, share: Any, steps: int) -> Any:
-        """Some get just one mask, a hard one or any, since those decide a clean frame's answer."""
-        any_mask = ops.argmax(drawn[:, 2], axis=1)
-        lot = ops.exp(-ops.exp(-drawn[:, 3, 0]))[:, None, None, None]  # even, from 0 to 1
-        once, twice = self._rounds(loss_of, images, drawn, steps)
-        singly = ops.where(
-            lot < share * _SHARE_UNDER_HARD_MASKS, once, self._under(images, any_mask)
-        )
-        return ops.where(lot < share * _SHARE_UNDER_TWO_MASKS, twice, singly)
+        """Some get just one mask, at random, since that is what decides a clean frame's answer."""
+        lot = ops.cast(drawn[:, 2, 0], "float32")[:, None, None, None] / len(self._hidden)
+        worst = self.at_its_worst(loss_of, images, drawn, steps)
+        is_hard = lot < share * _SHARE_UNDER_TWO_MASKS
+        return ops.where(is_hard, worst, self._under(images, drawn[:, 2, 1]))
 
     def at_its_worst(self, loss_of: LossOf, images: Any, drawn: Any, steps: int) -> Any:
-        return self._rounds(loss_of, images, drawn, steps)[-1]
-
-    def _rounds(self, loss_of: LossOf, images: Any, drawn: Any, steps: int) -> list[Any]:
-        odds, masked = self._log_odds(loss_of, images[:_IMAGES_LOOKED_AT]), []
         for turn in range(2):
-            _, likeliest = ops.top_k(drawn[:, turn] + odds, min(steps, len(self._hidden)))
-            chosen = (tried := ops.transpose(likeliest))[0]
+            tried = ops.transpose(drawn[:, turn, :steps])
+            chosen = tried[0]
             if steps > 1:
                 versions = ops.reshape(self._under(images, tried), (-1, *images.shape[1:]))
                 worst = ops.argmax(ops.reshape(loss_of(versions), tried.shape), axis=0)
                 chosen = ops.take_along_axis(tried, worst[None], axis=0)[0]
-            masked.append(images := self._under(images, chosen))
-        return masked
-
-    def _log_odds(self, loss_of: LossOf, images: Any) -> Any:
-        """A mask's odds are the square of its usual share of the gradient's energy."""
-        slope = backend.slope(loss_of, images)
-        slope /= ops.max(ops.abs(slope), axis=(1, 2, 3), keepdims=True) + 1e-30
-        energy = ops.einsum("nhwc,mhwc->nm", ops.sum(slope**2, 3, True), self._hidden.astype("f"))
-        shares = energy / (ops.sum(energy, axis=1, keepdims=True) + 1e-30)
-        return 2 * ops.log(ops.mean(shares, axis=0) + 1e-6)
+            images = self._under(images, chosen)
+        return images
 
     def _under(self, images: Any, masks: Any) -> Any:
         return ops.where(ops.take(self._hidden, masks, axis=0), FILL / 255, images)
