@@ -87,7 +87,8 @@ def defend(
         pipeline = pipeline_for(chosen, stages, size, progress, in_int8=bool(stages.masks))
         walk = partial(walk_through, pipeline, threat, attack, strength)
         bound = bound_of(threat, strength.as_typed())
-        caption = f"{attack}, {threat}, {bound}; {chosen.name} in {pipeline.precision}"
+        named = ", ".join(dict.fromkeys([attack, threat]))  # a sticker's have the same name
+        caption = f"{named}, {bound}; {chosen.name} in {pipeline.precision}"
         frames = (read_frame(path, *size, channels) for path in paths)
         files = (stage_picture(steps, caption) for steps in in_parallel(walk, frames))
     with new_folder(Path(output)) as staged:
