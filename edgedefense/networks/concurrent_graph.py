@@ -79,5 +79,5 @@ class ConcurrentGraph:
 
         # Not XLA, whose depthwise convolutions are ten times slower on a CPU.
         function = tf.function(of_tensors, jit_compile=False, autograph=False)
-        with _TRACING:
+        with _TRACING, on_the_calling_thread():  # conditions are traced for the executor in use
             return function.get_concrete_function(*map(tf.TensorSpec.from_tensor, tensors))
