@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from edgedefense.attacks.victim import Victim
 
 _AREA_HALVES_AFTER = (0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8)  # of the budget
+_DRAWN_AT_ONCE = 100  # squares, since a draw for each costs as much as a small network does
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,15 @@ class Square:
         best, highest = batch.frames.copy(), np.full(len(batch.frames), -np.inf)
         left = np.arange(len(best))
         for used in range(settings.queries if settings.eps_levels else 1):
-            tried, randoms = best[left], [batch.randoms[n] for n in left.tolist()]
+            tried, turn = best[left], used % _DRAWN_AT_ONCE
+            if not turn:
+                shape = _DRAWN_AT_ONCE, 2 + tried.shape[3]
+                lots = np.stack([each.random(shape) for each in batch.randoms], axis=1)
             if used == 1:  # vertical stripes come first: convolutions are sensitive to them
-                downwards = np.stack([each.random(tried.shape[2:]) < 0.5 for each in randoms])
+                downwards = np.stack([batch.randoms[n].random(tried.shape[2:]) < 0.5 for n in left])
                 tried = np.where(downwards[:, None], *bounds[:, left])
             elif used:
-                _paint(tried, bounds, left, self._side(tried, used, settings), randoms)
+                _paint(tried, bounds, left, self._side(tried, used, settings), lots[turn, left])
             logits = victim.scores(tried)
             losses = self.loss(np, logits, batch.labels[left])
             is_fooled = logits.argmax(axis=1) != batch.labels[left]
@@ -59,20 +63,12 @@ class Square:
         return int(min(max(round((area * height * width) ** 0.5), 1), height, width))
 
 
-def _paint(
-    frames: Pixels,
-    bounds: Pixels,
-    rows: np.ndarray,
-    side: int,
-    randoms: list[np.random.Generator],
-) -> None:
+def _paint(frames: Pixels, bounds: Pixels, rows: np.ndarray, side: int, lots: np.ndarray) -> None:
     """A square on each frame, with each channel at a bound. `rows` are the frames' in `bounds`."""
-    count, height, width, channels = frames.shape
-    tops = [each.integers(height - side + 1) for each in randoms]
-    lefts = [each.integers(width - side + 1) for each in randoms]
-    downwards = np.array([each.random(channels) for each in randoms])[..., None, None] < 0.5
+    tops, lefts = (lots[:, :2] * np.subtract(frames.shape[1:3], side - 1)).astype(int).T
+    downwards = lots[:, 2:, None, None] < 0.5
     places = sliding_window_view(frames, (side, side), (1, 2), writeable=True)
     lowest, highest = sliding_window_view(bounds, (side, side), (2, 3))[:, rows, tops, lefts]
-    boxes = np.arange(count), tops, lefts
+    boxes = np.arange(len(frames)), tops, lefts
     is_same = (np.where(downwards, lowest, highest) == places[boxes]).all((1, 2, 3), keepdims=True)
     places[boxes] = np.where(downwards ^ is_same, lowest, highest)  # no query is spent on no change

@@ -10,7 +10,7 @@ import tensorflow as tf
 from edgedefense.networks.quick_layers import with_quick_layers
 
 _OVERRIDES = {"Conv2D": "EdgedefenseConv2D"}
-_FEW_PLACES = 16
+_FEW_PLACES, _FEW_CHANNELS = 16, 4
 
 
 def quick_gradients() -> AbstractContextManager[None]:
@@ -42,6 +42,8 @@ def _gradients(operation: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor,
     if is_centred and is_dense and set(strides) == {1}:
         turned = tf.transpose(tf.reverse(kernel, [0, 1]), [0, 1, 3, 2])
         of_image = tf.nn.conv2d(upstream, turned, 1, "SAME")
+    elif is_centred and is_dense and _halves_a_frame(image, kernel, strides):
+        of_image = _of_halved_frame(kernel, upstream)
     else:
         of_image = tf.compat.v1.nn.conv2d_backprop_input(
             tf.shape(image), kernel, upstream, **settings
@@ -52,6 +54,27 @@ def _gradients(operation: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor,
     return of_image, tf.compat.v1.nn.conv2d_backprop_filter(
         image, kernel.shape, upstream, **settings
     )
+
+
+def _halves_a_frame(image: tf.Tensor, kernel: tf.Tensor, strides: list[int]) -> bool:
+    is_even = all(side and side % 2 == 0 for side in image.shape[1:3])
+    is_narrow = image.shape[3] == kernel.shape[2] <= _FEW_CHANNELS
+    return is_even and is_narrow and (*kernel.shape[:2], *strides[1:3]) == (3, 3, 2, 2)
+
+
+def _of_halved_frame(kernel: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+    """Each block of 2x2 pixels is found at once, since three channels leave most lanes idle."""
+    channels, filters = kernel.shape[2:]
+    blocks = tf.reshape(
+        tf.pad(kernel, [[0, 1], [0, 1], [0, 0], [0, 0]]), (2, 2, 2, 2, channels, -1)
+    )
+    turned = tf.reshape(
+        tf.transpose(blocks[::-1, :, ::-1], [0, 2, 5, 1, 3, 4]), (2, 2, filters, -1)
+    )
+    found = tf.nn.conv2d(upstream, turned, 1, [[0, 0], [1, 0], [1, 0], [0, 0]])
+    rows, columns = upstream.shape[1:3]
+    by_row = tf.transpose(tf.reshape(found, (-1, columns, 2, 2 * channels)), [0, 2, 1, 3])
+    return tf.reshape(by_row, (-1, 2 * rows, 2 * columns, channels))
 
 
 def _of_kernel(

@@ -71,7 +71,7 @@ class _WinogradConvolution(keras.Layer):
         if not winograd.suits(plain, x.shape):
             return plain(x)
         with tf.init_scope():
-            spread = winograd.spread(kernel).numpy()
+            spread = winograd.spread(kernel, x.shape).numpy()
         return plain.activation(tf.nn.bias_add(winograd.convolved(x, tf.constant(spread)), bias))
 
 

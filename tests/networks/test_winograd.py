@@ -17,7 +17,7 @@ def test_it_is_tensorflows_convolution_and_so_are_its_gradients(size):
     )
     with tf.GradientTape(persistent=True) as tape:
         tape.watch([image, kernel])
-        ours = winograd.convolved(image, winograd.spread(kernel))
+        ours = winograd.convolved(image, winograd.spread(kernel, image.shape))
         theirs = tf.nn.conv2d(image, kernel, 1, "SAME")
         found = [[each, each**2] for each in (ours, theirs)]
     found = [[value, *tape.gradient(loss, [image, kernel])] for value, loss in found]

@@ -41,7 +41,7 @@ def normalised(x: Any, gain: Any, offset: Any, epsilon: float) -> Sequence[Any]:
 def quicker_convolution(layer: keras.Layer, x: Any, kernel: Any) -> Any:
     if x.dtype != tf.float32 or not winograd.suits(layer, x.shape):
         return None
-    return winograd.convolved(x, winograd.spread(kernel))
+    return winograd.convolved(x, winograd.spread(kernel, x.shape))
 
 
 def quick(model: keras.Model, stand_ins: dict[str, keras.Layer]) -> Callable[..., Any]:
