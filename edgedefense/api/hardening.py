@@ -41,6 +41,8 @@ def harden(
     epochs: float | None = None,
     minutes: float | None = None,
     flips: bool = False,
+    erase: bool = False,
+    average: bool = False,
     attack_steps: int | None = None,
     width: int | None = None,
     backend: str = catalog.BACKENDS[0],
@@ -61,7 +63,18 @@ def harden(
     _require_backend(backend, classifier)
     masks = _masks_for(against, eps, patch, grid)
     recipe = HardeningRecipe(
-        parse_eps(eps), epochs, minutes, batch, rate, attack_steps, flips, width, seed, masks
+        parse_eps(eps),
+        epochs,
+        minutes,
+        batch,
+        rate,
+        attack_steps,
+        flips,
+        width,
+        seed,
+        masks,
+        erase,
+        average,
     )
     scoring = Scoring(
         load_target(target),
@@ -80,6 +93,7 @@ def harden(
             classifier_weights, None, input_range, input_mean, input_std
         ).require_used_by([])
         size = size or catalog.DEFAULT_SMALL_FRAME
+    if not chosen or chosen.is_made_by_harden:
         onednn_on_any_cpu()
     size = load_defense("none").frame_size(chosen.size if chosen else None, size)
     if masks:

@@ -87,15 +87,20 @@ class Classifier:
     def default_defense(self) -> str:
         """The shipped `fast` knows ImageNet's photos, and can wreck another classifier."""
         origin = card.classifier.name if (card := read_card(self.path)) else self.name
-        if card and "hardened_from" in card.training:  # for frames that no network has changed
+        if self.hardening:  # for frames that no network has changed
             return "masks" if self.trained_under else "none"
         return DEFAULT_DEFENSE if origin in (*CLASSIFIERS, *OPTIMISED_CLASSIFIERS) else "none"
 
     @property
+    def hardening(self) -> TrainingRecord:
+        """Empty unless `harden` wrote the file."""
+        card = read_card(self.path)
+        return card.training if card and "hardened_from" in card.training else {}
+
+    @property
     def is_made_by_harden(self) -> bool:
         """Its layers too, and not only its weights."""
-        card = read_card(self.path)
-        return card is not None and card.training.get("hardened_from", "") is None
+        return self.hardening.get("hardened_from", "") is None
 
     @property
     def trained_under(self) -> Masks | None:

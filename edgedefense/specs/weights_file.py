@@ -65,6 +65,9 @@ class TrainingRecord(TypedDict, total=False):
     minutes: float | None
     attack_steps: int
     flips: bool
+    erase: bool
+    average: bool
+    steps_before: int  # of the runs that this one continues
     width: int | None
     checks: list[Check]
     kept: Check

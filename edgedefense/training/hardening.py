@@ -1,6 +1,6 @@
 """Adversarial training of a classifier, from the first step to its file."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from edgedefense.training.labelled_frames import LabelledFrames
 from edgedefense.training.normalised import NormalisedModel
 from edgedefense.training.starting_model import starting_model
 from edgedefense.training.watch import CHECKS, Watch
+from edgedefense.training.weight_average import WeightAverage
 
 _NEW_RATE, _TRAINED_RATE = 0.08, 0.04
 _FEWEST_DEFAULT_STEPS, _WARM_UP_STEPS = 600, 50
@@ -33,6 +34,7 @@ _BATCHES, _PIXELS_PER_BATCH, _BATCHES_PER_EPOCH = (256, 128, 64, 32), 1 << 20, 3
 _SMALLEST_PART = 16  # fewer images give poor statistics for the normalisation
 _STEPS_AFTER_COLLAPSE = 3
 _FRAMES_FOR_RANGES = 1000
+_AVERAGED_FROM, _STEPS_PER_SAMPLE, _STEPS_TO_SETTLE = 0.5, 10, 20
 
 
 class Hardening:
@@ -47,7 +49,10 @@ class Hardening:
             recipe.batch or next((n for n in _BATCHES if n <= most), _BATCHES[-1]), images
         )
         self._parts = 1 if has_gpu else max(min(core_count(), self._batch // _SMALLEST_PART), 1)
-        self._rate = recipe.rate or (_TRAINED_RATE if job.classifier else _NEW_RATE)
+        earlier = job.continued
+        self._steps_before = earlier.get("steps_before", 0) + earlier.get("steps", 0)
+        usual_rate = _TRAINED_RATE if job.classifier else _NEW_RATE
+        self._rate = recipe.rate or earlier.get("rate", usual_rate)
         self._steps_per_epoch = images // self._batch
         usual = max(DEFAULT_EPOCHS * self._steps_per_epoch, _FEWEST_DEFAULT_STEPS)
         self._steps = (
@@ -67,8 +72,11 @@ class Hardening:
         self._step = AdversarialStep(self._model, self._adversary, ends, self._parts)
         self._watch = Watch(self._step, frames, -(-self._batch // self._parts))
         self._attack_steps = keras.Variable(np.int32(attack_steps), dtype="int32", trainable=False)
-        self._settings = TrainingRecord(
-            hardened_from=job.classifier.identity if job.classifier else None,
+        self._average = WeightAverage(self._step.weights if recipe.average else [])
+        start = job.classifier.identity if job.classifier else None
+        self._settings = recipe.threat | TrainingRecord(
+            hardened_from=earlier.get("hardened_from", start),
+            start_sha256=start,
             data_sha256=digest_of([frames.sha256, job.class_names]),
             frame_size=list(job.frame_size),
             epochs=recipe.epochs,
@@ -77,13 +85,10 @@ class Hardening:
             rate=self._rate,
             attack_steps=attack_steps,
             flips=recipe.flips,
+            erase=recipe.erase,
+            average=recipe.average,
             width=recipe.width,
             seed=recipe.seed,
-        )
-        self._settings |= (
-            TrainingRecord(against="patch", patch=recipe.masks.patch, grid=recipe.masks.grid)
-            if recipe.masks
-            else TrainingRecord(against="pixels", eps=f"{recipe.eps_levels}/255")
         )
 
     def write(self, path: Path, record: TrainingRecord) -> None:
@@ -95,6 +100,7 @@ class Hardening:
         """It ends with the best weights that it saw, or fails."""
         step, watch = self._step, self._watch
         state = [*step.weights, *step.optimizer_state, *watch.state, self._attack_steps]
+        state += self._average.state if self._job.recipe.average else []
         saved = Checkpoint(self._job.output.checkpoint(), "harden", self._settings, state)
         try:
             steps = self._train(saved, progress)
@@ -107,6 +113,7 @@ class Hardening:
             **self._settings,
             "bfloat16": self._is_bfloat16,
             "steps": steps,
+            "steps_before": self._steps_before,
             "epochs": round(steps / self._steps_per_epoch, 2),
             "attack_steps": self._attack_steps_now,
             "seconds": round(saved.seconds),
@@ -130,28 +137,43 @@ class Hardening:
         # One pool for the whole run, since oneDNN prepares its kernels for each thread.
         with ThreadPoolExecutor(self._parts) as pool:
             while (share := share_done()) < 1 or not done:
-                strength = min(share / _EPS_RAMP, 1)
-                rate = self._rate_at(done + 1) * max(1 - share, 0)
-                parts = [partial(self._draw, done, part) for part in range(self._parts)]
                 done += 1
-                tries = self._attack_steps_now if share >= self._adversary.searches_from else 1
-                if not np.isfinite(self._step(pool, parts, strength, tries, rate, done)):
-                    raise JobError(f"training diverged at step {done}; try a lower --rate")
+                self._take_step(pool, done, share, self._rate_at(done) * max(1 - share, 0))
+                if recipe.average and share >= _AVERAGED_FROM and done % _STEPS_PER_SAMPLE == 0:
+                    self._average.add_latest()
                 if len(checks) + 1 < CHECKS and len(checks) + 1 <= share_done() * CHECKS < CHECKS:
                     checks = self._check(done, is_last=False)
                 saved.keep(done, is_last=False)
                 found = " ({clean:.0f}% clean, {attacked:.0f}% attacked)"
                 task = "hardening" + (found.format(**checks[-1]) if checks else "")
                 progress(task, min(int(1000 * share_done()), 1000), 1000)
-        if not checks or checks[-1]["step"] < done:
-            self._check(done, is_last=True)
+            if not checks or checks[-1]["step"] < done:
+                if recipe.average:
+                    self._end_on_the_average(pool, done)
+                self._check(done, is_last=True)
         saved.keep(done, is_last=True)
         return done
 
+    def _take_step(self, pool: Executor, step: int, share: float, rate: float) -> None:
+        strength = 1 if self._steps_before else min(share / _EPS_RAMP, 1)
+        parts = [partial(self._draw, step - 1, part) for part in range(self._parts)]
+        tries = self._attack_steps_now if share >= self._adversary.searches_from else 1
+        if not np.isfinite(self._step(pool, parts, strength, tries, rate, step)):
+            raise JobError(f"training diverged at step {step}; try a lower --rate")
+
+    def _end_on_the_average(self, pool: Executor, done: int) -> None:
+        """Steps at a rate of zero then measure the normalisation's statistics for it."""
+        self._average.add_latest()
+        self._average.put_in_place()
+        for step in range(done + 1, done + 1 + _STEPS_TO_SETTLE):
+            self._take_step(pool, step, share=1, rate=0)
+
     def _rate_at(self, step: int) -> float:
         """A new network starts at a rate that suits short runs, and would unlearn in long ones."""
-        slowed = 1 if self._job.classifier else (_STEPS_AT_NEW_RATE / step) ** 0.5
-        return self._rate * min(step / _WARM_UP_STEPS, slowed, 1)
+        is_slowed = self._steps_before or not self._job.classifier
+        slowed = (_STEPS_AT_NEW_RATE / (self._steps_before + step)) ** 0.5 if is_slowed else 1
+        warmed = min(step / _WARM_UP_STEPS, 1)
+        return self._rate * warmed * min(slowed, 1)
 
     def _check(self, done: int, *, is_last: bool) -> list[Check]:
         """After a collapse it goes back to the best weights, and on with a stronger attack."""
@@ -182,5 +204,5 @@ class Hardening:
         (epoch, place), recipe = divmod(step, self._steps_per_epoch), self._job.recipe
         numbers = self._order(epoch)[place * self._batch :][: self._batch][part :: self._parts]
         random = np.random.default_rng([recipe.seed, step, part, 1])
-        frames = self._frames.varied(numbers, random, flips=recipe.flips)
+        frames = self._frames.varied(numbers, random, flips=recipe.flips, erase=recipe.erase)
         return frames, self._frames.labels[numbers], self._adversary.draw(frames.shape, random)

@@ -9,6 +9,7 @@ from edgedefense.data.labels import Classes, classes_for
 from edgedefense.errors import InputError, require_between
 from edgedefense.specs.classifier import Classifier
 from edgedefense.specs.masks import Masks
+from edgedefense.specs.weights_file import TrainingRecord
 from edgedefense.support.files import AnyPath, Output
 from edgedefense.support.sizes import Size
 
@@ -27,6 +28,8 @@ class HardeningRecipe:
     width: int | None = None
     seed: int = 0
     masks: Masks | None = None  # to train under them, in place of changes to the pixels
+    erase: bool = False
+    average: bool = False
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.minutes is not None:
@@ -36,6 +39,12 @@ class HardeningRecipe:
         most = {"epochs": 10**5, "minutes": 10**5, "batch": 4096, "rate": 10**3}
         for name, bound in (most | {"attack_steps": 100, "width": 256}).items():
             require_between(name.replace("_", "-"), getattr(self, name), bound)
+
+    @property
+    def threat(self) -> TrainingRecord:
+        if self.masks:
+            return TrainingRecord(against="patch", patch=self.masks.patch, grid=self.masks.grid)
+        return TrainingRecord(against="pixels", eps=f"{self.eps_levels}/255")
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,12 @@ class HardeningJob:
     @property
     def keeps_classes(self) -> bool:
         return self.classifier is not None and self.classifier.class_names == self.class_names
+
+    @property
+    def continued(self) -> TrainingRecord:
+        """How the classifier was hardened for these classes and this threat, if it was."""
+        earlier = self.classifier.hardening if self.classifier and self.keeps_classes else {}
+        return earlier if self.recipe.threat.items() <= earlier.items() else {}
 
 
 def classes_to_learn(

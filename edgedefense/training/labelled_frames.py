@@ -18,7 +18,7 @@ from edgedefense.training.photo_store import mapped
 
 FEWEST_IN_A_CLASS = 10
 _HELD_ASIDE_SHARE, _HELD_ASIDE_IN_ALL = 0.1, 1000
-_SHIFT_SHARE = 1 / 16  # of a side
+_SHIFT_SHARE, _ERASED_SHARES = 1 / 16, (0.2, 0.5)  # of a side
 _READ_TOGETHER = 32
 Shape = tuple[int, int, int]
 
@@ -59,8 +59,10 @@ class LabelledFrames:
     def stacked(self, numbers: np.ndarray) -> Pixels:
         return np.stack([self.frames[number] for number in numbers])
 
-    def varied(self, numbers: np.ndarray, random: np.random.Generator, *, flips: bool) -> Pixels:
-        """Each is shifted a little, and with `flips` half are mirrored."""
+    def varied(
+        self, numbers: np.ndarray, random: np.random.Generator, *, flips: bool, erase: bool = False
+    ) -> Pixels:
+        """Each is shifted a little. `flips` mirrors half, and `erase` covers a box in half."""
         (height, width, _), frames = self.shape, self.stacked(numbers)
         down, across = (round(side * _SHIFT_SHARE) for side in (height, width))
         padded = np.pad(frames, [(0, 0), (down, down), (across, across), (0, 0)], "reflect")
@@ -68,7 +70,16 @@ class LabelledFrames:
         for number, (top, left, is_mirrored) in enumerate(choices.tolist()):
             window = padded[number, top : top + height, left : left + width]
             frames[number] = window[:, ::-1] if is_mirrored else window
+        for frame in frames[: erase * len(frames) // 2]:
+            _cover_a_box(frame, random)
         return frames
+
+
+def _cover_a_box(frame: Pixels, random: np.random.Generator) -> None:
+    """Random erasing (Zhong et al., arXiv 1708.04896), with one colour."""
+    rows, columns = sides = (random.uniform(*_ERASED_SHARES, 2) * frame.shape[:2]).astype(int)
+    top, left = random.integers(frame.shape[:2] - sides, endpoint=True)
+    frame[top : top + rows, left : left + columns] = random.integers(256, size=frame.shape[2])
 
 
 def _read(

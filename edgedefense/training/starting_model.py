@@ -47,6 +47,6 @@ def _flat(source: Classifier, size: Size) -> keras.Model:
     from edgedefense.toolchain.conversion import to_float_tflite
 
     model = load_as_saved(source)
-    if source.path.suffix.lower() == TFLITE:
+    if source.path.suffix.lower() == TFLITE or source.hardening:
         return model
     return to_keras(Graph(to_float_tflite([model], size)), rounds=False)  # it folds and flattens
