@@ -41,11 +41,11 @@ class LayerInputs:
             rows, columns = (
                 self._random.integers(n, size=_WINDOWS_PER_FRAME) for n in windows.shape[:2]
             )
-            chosen = windows[rows, columns].reshape(_WINDOWS_PER_FRAME, values.shape[3], -1)
-            if self._is_depthwise:
-                self._samples.append(chosen.transpose(1, 0, 2))
-            else:
-                self._samples.append(chosen.transpose(0, 2, 1).reshape(1, _WINDOWS_PER_FRAME, -1))
+            # In the kernel's order, and then in memory's: strided products take ten times as long.
+            chosen = np.ascontiguousarray(np.moveaxis(windows, 2, -1)[rows, columns])
+            groups = values.shape[3] if self._is_depthwise else 1
+            by_group = chosen.reshape(_WINDOWS_PER_FRAME, -1, groups).transpose(2, 0, 1)
+            self._samples.append(np.ascontiguousarray(by_group))
 
     def round_into(self, graph: Graph, operator: Operator) -> None:
         """Replaces the weights, and corrects the bias, of the same layer in the int8 graph."""
@@ -53,7 +53,7 @@ class LayerInputs:
             return
         kernel, bias = [*operator.inputs, -1][1:3]
         steps = np.asarray(graph.tensors[kernel].quantization.scale, np.float64)
-        inputs = np.concatenate(self._samples, axis=1).astype(np.float64)  # group, sample, input
+        inputs = np.concatenate(self._samples, axis=1, dtype=np.float64)  # group, sample, input
         if self._is_depthwise:
             exact = (self._weights.reshape(-1, self._shape[3]) / steps).T
             exact = exact.reshape(len(inputs), -1, exact.shape[1]).transpose(0, 2, 1)
