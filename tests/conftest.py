@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -32,6 +33,15 @@ def own_cache(tmp_path_factory):
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ.setdefault("EDGEDEFENSE_CACHE", str(shared / "cache"))
     os.environ.pop(FVP.setting, None)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """Each command ends with a collection, which need not walk all that earlier files loaded."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def pytest_xdist_auto_num_workers():

@@ -223,13 +223,14 @@ def test_attacks_pair_with_the_threats_that_allow_them():
             attacks_by_threat(attacks, threats)
 
 
+@pytest.mark.parametrize("size", [(9, 12), (8, 12)])
 @pytest.mark.parametrize(
-    "geometry", [(1, 1, "valid"), (3, 1, "same"), (4, 1, "same"), (3, 2, "valid")]
+    "geometry", [(1, 1, "valid"), (3, 1, "same"), (4, 1, "same"), (3, 2, "valid"), (3, 2, "same")]
 )
-def test_a_frozen_model_has_tensorflows_own_gradient(geometry):
+def test_a_frozen_model_has_tensorflows_own_gradient(geometry, size):
     layers = [keras.layers.Conv2D(6, *geometry), keras.layers.Flatten(), keras.layers.Dense(4)]
-    model = randomise(keras.Sequential([keras.Input((9, 11, 3)), *layers]))
-    image = to_unit_range(random_frames(1, 9, 11)[0])
+    model = randomise(keras.Sequential([keras.Input((*size, 3)), *layers]))
+    image = to_unit_range(random_frames(1, *size)[0])
     ours, theirs = (probed(Victim(each), image, 1).gradient for each in (frozen(model), model))
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
 

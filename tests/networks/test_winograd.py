@@ -8,7 +8,7 @@ from edgedefense.networks import winograd
 from edgedefense.networks.frozen import frozen
 
 
-@pytest.mark.parametrize("size", [(4, 4), (8, 8), (5, 11), (7, 4), (16, 6)])
+@pytest.mark.parametrize("size", [(4, 4), (8, 8), (5, 11), (7, 4), (16, 6), (12, 15)])
 def test_it_is_tensorflows_convolution_and_so_are_its_gradients(size):
     random = np.random.default_rng(0)
     image, kernel = (

@@ -19,16 +19,20 @@ from edgedefense.attacks.catalog import ATTACKS
 from edgedefense.builds.folder import open_build
 from edgedefense.data.datasets import open_dataset
 from edgedefense.errors import InputError, JobError
+from edgedefense.networks.choice import ClassifierOptions, one_classifier
 from edgedefense.networks.frozen import quick_gradients
 from edgedefense.specs.classifier import read_card
 from edgedefense.support.files import Output
 from edgedefense.support.progress import no_progress
+from edgedefense.training.adversarial_step import AdversarialStep
 from edgedefense.training.hardening import Hardening
 from edgedefense.training.hardening_job import HardeningJob, HardeningRecipe
 from edgedefense.training.labelled_frames import LabelledFrames
 from edgedefense.training.muon import Muon
 from edgedefense.training.normalised import NormalisedModel
+from edgedefense.training.starting_model import starting_model
 from edgedefense.training.watch import Watch
+from edgedefense.training.weight_average import WeightAverage
 
 SMALL = 24
 
@@ -117,24 +121,58 @@ def test_jax_trains_without_tensorflow(photos, tmp_path):
 
 def test_an_interrupted_run_resumes_to_the_same_weights(frames, tmp_path, monkeypatch):
     def interrupt(_, done, total):
-        if done > total / 2:
+        if done > total * 0.7:
             monkeypatch.setattr("edgedefense.training.checkpoint._SECONDS_PER_CHECKPOINT", 0)
         if job.output.checkpoint().exists():
             monkeypatch.undo()
             raise KeyboardInterrupt
 
-    job, shown = job_in(tmp_path), []
+    job, shown = job_in(tmp_path, erase=True, average=True), []
     (whole := Hardening(job, frames)).write(tmp_path / "whole.keras", whole.run(no_progress))
     job.output.checkpoint().unlink()
     with pytest.raises(KeyboardInterrupt):
         Hardening(job, frames).run(interrupt)
     with pytest.raises(InputError, match=r"other settings \(eps\)"):
-        Hardening(job_in(tmp_path, eps_levels=3), frames).run(no_progress)
+        Hardening(job_in(tmp_path, erase=True, average=True, eps_levels=3), frames).run(no_progress)
     resumed = Hardening(job, frames)
     resumed.write(tmp_path / "resumed.keras", resumed.run(lambda *call: shown.append(call[1])))
-    assert shown[0] > 500
+    assert shown[0] > 700
     models = (keras.saving.load_model(tmp_path / f"{name}.keras") for name in ("whole", "resumed"))
     np.testing.assert_equal(*(model.get_weights() for model in models))
+
+
+def test_its_own_file_is_trained_further_from_where_it_stopped(frames, tmp_path, monkeypatch):
+    def first_step(job):
+        def stop(_, pool, parts, strength, attack_steps, rate, count):
+            raise KeyboardInterrupt(strength, rate)
+
+        monkeypatch.setattr(AdversarialStep, "__call__", stop)
+        with pytest.raises(KeyboardInterrupt) as stopped:
+            Hardening(job, frames).run(no_progress)
+        return stopped.value.args
+
+    chosen, job = (
+        one_classifier("cifar10-robust", ClassifierOptions()),
+        job_in(tmp_path, eps_levels=8),
+    )
+    job = replace(job, classifier=chosen, class_names=chosen.class_names, frame_size=chosen.size)
+    steps = chosen.hardening["steps"] + chosen.hardening["steps_before"] + 1
+    monkeypatch.setattr(frames, "frames", np.zeros((500, 32, 32, 3), np.uint8))
+    monkeypatch.setattr(frames, "shape", (32, 32, 3))
+    model, _ = starting_model(job)
+    assert [each.name for each in model.layers][:3] == ["frame", "stem", "stem_silu"]
+    assert first_step(job) == (1, pytest.approx(0.08 * (400 / steps) ** 0.5 / 50))
+    other = replace(job, recipe=replace(job.recipe, eps_levels=4))
+    assert first_step(other) == (0, pytest.approx(0.04 / 50))
+
+
+def test_the_average_is_of_the_weights_that_it_was_shown():
+    average = WeightAverage([weight := keras.Variable(np.float32([9, 9]))])
+    for value in (1, 2, 6):
+        weight.assign([value, -value])
+        average.add_latest()
+    average.put_in_place()
+    assert weight.numpy().tolist() == [3, -3]
 
 
 def test_an_eps_that_hides_every_class_fails_and_replaces_nothing(photos, tmp_path):
@@ -189,6 +227,14 @@ def test_images_are_mirrored_only_when_asked(frames, flips, monkeypatch):
     monkeypatch.setattr(frames, "frames", [ramp])
     varied = frames.varied(np.zeros(40, int), np.random.default_rng(0), flips=flips)
     assert (varied[:, 0, 5, 0] > varied[:, 0, 15, 0]).any() == flips
+
+
+@pytest.mark.parametrize("erase", [False, True])
+def test_boxes_are_erased_only_when_asked(frames, erase, monkeypatch):
+    monkeypatch.setattr(frames, "frames", [np.zeros((SMALL, SMALL, 3), np.uint8)])
+    varied = frames.varied(np.zeros(40, int), np.random.default_rng(0), flips=False, erase=erase)
+    covered = varied.any(axis=3).mean(axis=(1, 2))
+    assert (np.count_nonzero(covered), covered.max() <= 0.25) == (20 * erase, True)
 
 
 def test_putting_normalisation_back_changes_no_answer():
