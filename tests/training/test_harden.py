@@ -156,7 +156,7 @@ def test_its_own_file_is_trained_further_from_where_it_stopped(frames, tmp_path,
         job_in(tmp_path, eps_levels=8),
     )
     job = replace(job, classifier=chosen, class_names=chosen.class_names, frame_size=chosen.size)
-    steps = chosen.hardening["steps"] + chosen.hardening["steps_before"] + 1
+    steps = chosen.hardening["steps"] + 1
     monkeypatch.setattr(frames, "frames", np.zeros((500, 32, 32, 3), np.uint8))
     monkeypatch.setattr(frames, "shape", (32, 32, 3))
     model, _ = starting_model(job)
