@@ -40,8 +40,8 @@ class Square:
                 shape = _DRAWN_AT_ONCE, 2 + tried.shape[3]
                 lots = np.stack([each.random(shape) for each in batch.randoms], axis=1)
             if used == 1:  # vertical stripes come first: convolutions are sensitive to them
-                downwards = np.stack([batch.randoms[n].random(tried.shape[2:]) < 0.5 for n in left])
-                tried = np.where(downwards[:, None], *bounds[:, left])
+                downwards = np.stack([each.random(best.shape[2:]) < 0.5 for each in batch.randoms])
+                tried = np.where(downwards[left, None], *bounds[:, left])
             elif used:
                 _paint(tried, bounds, left, self._side(tried, used, settings), lots[turn, left])
             logits = victim.scores(tried)
