@@ -38,7 +38,9 @@ def run_torch(python, job, folder, model, frames, labels):
         for kind, each in zip(("weight", "bias"), layer.get_weights(), strict=False)
     }
     logits = model(np.float32(frames[:8]) / 255)
-    np.savez(file := folder / "job.npz", frames=frames, labels=labels, logits=logits, **weights)
+    clips = [(each.x_min, each.x_max) for each in model.operations if hasattr(each, "x_min")]
+    given = {"frames": frames, "labels": labels, "logits": logits, "clips": clips}
+    np.savez(file := folder / "job.npz", **given, **weights)
     command = [python, Path(__file__).with_name("hardening_torch.py"), job, file]
     return json.loads(subprocess.check_output(command, env=os.environ | ALLOCATOR))
 

@@ -32,6 +32,7 @@ class Small(nn.Module):
                 *[nn.ZeroPad2d((0, 1, 0, 1))] * is_strided,
                 layer,
                 *[nn.BatchNorm2d(len(bias))] * normalised,
+                *[nn.Hardtanh(*each) for each in stored["clips"][:1].tolist()],
                 nn.SiLU(),
             )
 

@@ -8,7 +8,7 @@ from edgedefense.errors import InputError, refuse_unused, require_between, requi
 from edgedefense.evaluation.cluster import Cluster
 from edgedefense.evaluation.hardening import Scoring, harden_and_compare, harden_only
 from edgedefense.evaluation.selection import Sampling
-from edgedefense.networks.choice import ClassifierOptions, Colours, InputRange, one_classifier
+from edgedefense.networks.choice import ClassifierOptions, Colours, InputRange, choose_classifier
 from edgedefense.specs import catalog
 from edgedefense.specs.attack_settings import AttackSettings, parse_eps
 from edgedefense.specs.classifier import KERAS, TFLITE
@@ -28,6 +28,7 @@ def harden(
     output: AnyPath | None = None,
     *,
     classifier: AnyPath | None = None,
+    teacher: AnyPath | None = None,
     classifier_weights: AnyPath | None = None,
     labels: AnyPath | None = None,
     input_range: InputRange | None = None,
@@ -83,24 +84,27 @@ def harden(
         Cluster(workers, scheduler),
     )
     (file := Output(Path(output or f"hardened{KERAS}"), overwrite)).require_free_as(KERAS)
-    chosen, size = None, parse_frame_size(frame_size)
-    if classifier:
+    size = parse_frame_size(frame_size)
+    own_labels = labels if classifier or teacher else None  # otherwise they name new classes
+    options = ClassifierOptions(classifier_weights, own_labels, input_range, input_mean, input_std)
+    chosen, tutor = (
+        choose_classifier(name, options) if name else None for name in (classifier, teacher)
+    )
+    options.require_used_by([each for each in (chosen, tutor) if each])
+    if chosen:
         refuse_unused("it sizes a new network; leave out --classifier", width=width)
-        options = ClassifierOptions(classifier_weights, labels, input_range, input_mean, input_std)
-        chosen = one_classifier(classifier, options)
     else:
-        ClassifierOptions(
-            classifier_weights, None, input_range, input_mean, input_std
-        ).require_used_by([])
         size = size or catalog.DEFAULT_SMALL_FRAME
     if not chosen or chosen.is_made_by_harden:
         onednn_on_any_cpu()
     size = load_defense("none").frame_size(chosen.size if chosen else None, size)
     if masks:
         masks.require_suits(size)
-    job = HardeningJob(chosen, classes_to_learn(Path(data), chosen, labels), size, recipe, file)
+    names = classes_to_learn(Path(data), chosen or tutor, labels)
+    job = HardeningJob(chosen, names, size, recipe, file, tutor)
     if backend != "jax":
         return harden_and_compare(job, Path(data), scoring, progress)
+    refuse_unused("a teacher runs on TensorFlow; leave out --backend jax", teacher=teacher)
     refuse_unused(
         "--backend jax only trains; score its file with `evaluate`",
         evaluation=evaluation,

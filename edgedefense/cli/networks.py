@@ -62,6 +62,7 @@ def train(**settings: Any) -> Outcome:
 @click.option("--epochs", type=float, metavar="N", show_default=str(catalog.DEFAULT_EPOCHS))
 @click.option("--minutes", type=float, metavar="M", help="Train for this long instead.")
 @click.option("--flips", is_flag=True, help="Mirror images too: wrong for signs and digits.")
+@click.option("--teacher", metavar="NAME|FILE", help="Learn this classifier's softened answers.")
 @click.option("--erase", is_flag=True, help="Cover a random box in half of the images.")
 @click.option("--average", is_flag=True, help="End on the mean weights of the run's second half.")
 @click.option(

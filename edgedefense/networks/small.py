@@ -9,17 +9,22 @@ from edgedefense.networks.pretrained import Tensor
 from edgedefense.support.sizes import Size
 
 _LAST_SIDE = 7  # the mean is taken over at most this many rows and columns
+_CLIPPED_TO = (-4.0, 3.0)
 
 
-def small_classifier(size: Size, classes: int, width: int, seed: int) -> keras.Model:
+def small_classifier(
+    size: Size, classes: int, width: int, seed: int, *, is_clipped: bool
+) -> keras.Model:
     """Full 3x3 convolutions keep the NPU's multipliers busy, which depthwise ones do not.
 
-    A smooth activation hardens better than ReLU (Xie et al., arXiv 2006.14536).
+    A smooth activation hardens better than ReLU (Xie et al., arXiv 2006.14536). Clipping its input
+    halves int8's steps, and so what an attacker gains from rounding.
     """
     starts = map(keras.initializers.HeUniform, count(100 * seed))
 
     def convolution(x: Tensor, filters: int, name: str, stride: int = 1) -> Tensor:
         x = layers.Conv2D(filters, 3, stride, "same", name=name, kernel_initializer=next(starts))(x)
+        x = keras.ops.clip(x, *_CLIPPED_TO) if is_clipped else x
         return layers.Activation("silu", name=f"{name}_silu")(x)
 
     x = frame = keras.Input((*size, 3), name="frame")

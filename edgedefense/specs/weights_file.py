@@ -65,6 +65,7 @@ class TrainingRecord(TypedDict, total=False):
     minutes: float | None
     attack_steps: int
     flips: bool
+    teacher: str | None
     erase: bool
     average: bool
     steps_before: int  # of the runs that this one continues

@@ -14,7 +14,8 @@ from edgedefense.networks.layer_names import CLIP, SHUFFLE, TO_GRAY, TO_RGB
 from edgedefense.networks.tflite.graph import Code, Graph, Operator, schema
 from edgedefense.networks.tflite.litert import interpreter_for
 from edgedefense.specs.weights_file import TrainingRecord
-from edgedefense.toolchain.trained_ranges import Ranges, as_trained
+from edgedefense.toolchain.clamps import Ranges, absorb_clamps
+from edgedefense.toolchain.trained_ranges import as_trained
 from edgedefense.toolchain.weight_grids import keep_grid
 from edgedefense.toolchain.weight_rounding import WEIGHTED, LayerInputs
 
@@ -39,11 +40,13 @@ def quantize(
     layers = {operator: LayerInputs(graph, operator) for operator in _weighted_operators(graph)}
     shown = [(operator.inputs[0], inputs) for operator, inputs in layers.items()]
     ranges, logits = _calibrate(graph, frames, shown)
-    ranges = as_trained(graph, ranges, trained or {}, may_narrow=not are_users)
-    _give_up_flat_tails(graph, ranges)
     named = (graph.operator_named(name) for name in (SHUFFLE, TO_RGB, TO_GRAY))
     images = [operator.outputs[0] for operator in named if operator]
-    for image in (graph.input, *images, *_replace_clip_by_saturation(graph)):
+    images += _replace_clip_by_saturation(graph)
+    bounds = absorb_clamps(graph)
+    ranges = as_trained(graph, ranges, bounds, trained or {}, may_narrow=not are_users)
+    _give_up_flat_tails(graph, ranges)
+    for image in (graph.input, *images):
         ranges[image] = (0.0, 1.0)
     ranges[graph.output] = output_range or _logits_range(logits, ranges[graph.output])
     for tensor, (low, high) in ranges.items():

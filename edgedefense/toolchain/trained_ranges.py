@@ -6,17 +6,16 @@ clipped, and from the noise of levels that are coarser than they need be.
 
 import numpy as np
 
-from edgedefense.networks.tflite.graph import Code, Graph, schema
+from edgedefense.networks.tflite.graph import Code, Graph
 from edgedefense.specs.weights_file import LayerRanges, TrainingRecord
+from edgedefense.toolchain.clamps import Ranges
 from edgedefense.toolchain.weight_rounding import WEIGHTED
-
-Ranges = dict[int, tuple[float, float]]  # by tensor
 
 _COPIES = (Code.PAD, Code.RESHAPE)
 
 
 def as_trained(
-    graph: Graph, calibrated: Ranges, record: TrainingRecord, *, may_narrow: bool
+    graph: Graph, calibrated: Ranges, bounds: Ranges, record: TrainingRecord, *, may_narrow: bool
 ) -> Ranges:
     """A tensor that has no record is widened as much as its inputs were."""
     if not record.get("ranges"):
@@ -26,15 +25,14 @@ def as_trained(
     ranges, factors = dict(calibrated), dict[int, np.ndarray]()
     for operator in graph.operators:
         inherited = np.max([factors.get(each, (1, 1)) for each in operator.inputs], axis=0)
-        fused = getattr(operator.builtinOptions, "fusedActivationFunction", None)
-        most = 6 if fused == schema.ActivationFunctionType.RELU6 else np.inf
         for tensor in filter(calibrated.__contains__, operator.outputs):
             ends, factor = np.array(calibrated[tensor]), inherited
+            allowed = bounds.get(tensor, (-np.inf, np.inf))
             if tensor in wanted:
-                factor = np.minimum(wanted[tensor], most) / np.where(ends, ends, np.inf)
+                factor = np.clip(wanted[tensor], *allowed) / np.where(ends, ends, np.inf)
                 factor = np.maximum(factor, 0 if may_narrow else 1)
-            (low, high), factors[tensor] = ends * factor, np.maximum(factor, 1)
-            ranges[tensor] = low, min(high, most)
+            (low, high), factors[tensor] = np.clip(ends * factor, *allowed), np.maximum(factor, 1)
+            ranges[tensor] = low, high
     return ranges
 
 

@@ -14,7 +14,8 @@ from edgedefense.training.backends import backend
 from edgedefense.training.muon import Adam, Muon
 from edgedefense.training.normalised import NormalisedModel
 
-Part = tuple[np.ndarray, np.ndarray, np.ndarray]  # frames, labels, and what the adversary drew
+# Frames, labels, what the adversary drew, and the teacher's soft labels if there is one.
+Part = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]
 
 _MOMENTS_DECAY = 0.8
 # Adam's rates, as shares of Muon's.
@@ -85,10 +86,14 @@ class AdversarialStep:
         return ops.stack([loss_of(clean) < 0, loss_of(attacked) < 0])
 
     def _gradients(
-        self, frames: Any, labels: Any, drawn: Any, strength: Any, steps: int
+        self, frames: Any, labels: Any, drawn: Any, taught: Any, strength: Any, steps: int
     ) -> tuple[Any, ...]:
+        """The attack aims at the true label, whatever a teacher says."""
+
         def loss_of(images: Any, training: bool = False) -> Any:
             logits = self.logits(images, training=training)
+            if training and taught is not None:
+                return ops.categorical_crossentropy(taught, logits, from_logits=True)
             return ops.sparse_categorical_crossentropy(
                 _for_each(logits, labels), logits, from_logits=True
             )

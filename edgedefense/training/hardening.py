@@ -59,6 +59,7 @@ class Hardening:
             max(round(recipe.epochs * self._steps_per_epoch), 1) if recipe.epochs else usual
         )
         self._order = lru_cache(1)(self._shuffled)
+        self._soft_labels: np.ndarray | None = None
 
         plain, self._described = starting_model(job)
         ends, inputs = self._described.black_and_white, self._inputs(0)
@@ -85,6 +86,7 @@ class Hardening:
             rate=self._rate,
             attack_steps=attack_steps,
             flips=recipe.flips,
+            teacher=job.teacher.identity if job.teacher else None,
             erase=recipe.erase,
             average=recipe.average,
             width=recipe.width,
@@ -101,6 +103,10 @@ class Hardening:
         step, watch = self._step, self._watch
         state = [*step.weights, *step.optimizer_state, *watch.state, self._attack_steps]
         state += self._average.state if self._job.recipe.average else []
+        if teacher := self._job.teacher:
+            from edgedefense.training.teacher import soft_labels  # which needs TensorFlow
+
+            self._soft_labels = soft_labels(teacher, self._frames, progress)
         saved = Checkpoint(self._job.output.checkpoint(), "harden", self._settings, state)
         try:
             steps = self._train(saved, progress)
@@ -121,7 +127,7 @@ class Hardening:
             "kept": watch.best,
             "photos": len(self._frames.to_train_on),
             "held_aside_images": len(self._frames.held_aside),
-            "seen": sorted(self._frames.seen),
+            "seen": sorted({*self._frames.seen, *self._job.seen_by_teacher}),
         }
 
     @property
@@ -205,4 +211,5 @@ class Hardening:
         numbers = self._order(epoch)[place * self._batch :][: self._batch][part :: self._parts]
         random = np.random.default_rng([recipe.seed, step, part, 1])
         frames = self._frames.varied(numbers, random, flips=recipe.flips, erase=recipe.erase)
-        return frames, self._frames.labels[numbers], self._adversary.draw(frames.shape, random)
+        drawn, soft = self._adversary.draw(frames.shape, random), self._soft_labels
+        return frames, self._frames.labels[numbers], drawn, None if soft is None else soft[numbers]

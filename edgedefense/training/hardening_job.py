@@ -7,7 +7,7 @@ from edgedefense.data.class_names import read_class_names
 from edgedefense.data.datasets import labels_in
 from edgedefense.data.labels import Classes, classes_for
 from edgedefense.errors import InputError, require_between
-from edgedefense.specs.classifier import Classifier
+from edgedefense.specs.classifier import Classifier, read_card
 from edgedefense.specs.masks import Masks
 from edgedefense.specs.weights_file import TrainingRecord
 from edgedefense.support.files import AnyPath, Output
@@ -54,10 +54,25 @@ class HardeningJob:
     frame_size: Size
     recipe: HardeningRecipe
     output: Output  # the checkpoint is kept beside it
+    teacher: Classifier | None = None
+
+    def __post_init__(self) -> None:
+        if self.teacher and self.teacher.class_names != self.class_names:
+            raise InputError(
+                f"the teacher {self.teacher.name} must have the classes that are learned, in the "
+                f"same order ({', '.join(self.class_names[:3])} and so on); name them with --labels"
+            )
+        if self.teacher and self.teacher.channels != self.frame_shape[2]:
+            raise InputError("the teacher and the classifier must both take RGB, or both gray")
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
         return (*self.frame_size, self.classifier.channels if self.classifier else 3)
+
+    @property
+    def seen_by_teacher(self) -> list[str]:
+        card = read_card(self.teacher.path) if self.teacher else None
+        return card.training["seen"] if card else []
 
     @property
     def keeps_classes(self) -> bool:

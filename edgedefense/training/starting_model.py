@@ -20,9 +20,8 @@ def starting_model(job: HardeningJob) -> tuple[keras.Model, Classifier]:
     """Also what the hardened file's card says that it takes and gives."""
     source, names, size = job.classifier, job.class_names, job.frame_size
     if source is None:
-        model = small_classifier(
-            size, len(names), job.recipe.width or DEFAULT_WIDTH, job.recipe.seed
-        )
+        width, masks = job.recipe.width or DEFAULT_WIDTH, job.recipe.masks
+        model = small_classifier(size, len(names), width, job.recipe.seed, is_clipped=not masks)
         return model, Classifier(model.name, Path(), "", names, size=size)
     model = _flat(source, size)
     # Not the layer that makes two logits of one, which has one input.

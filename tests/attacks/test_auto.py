@@ -79,7 +79,7 @@ def test_what_is_deployed_is_the_judge():
 
 def test_a_rough_likeness_is_close_and_never_the_judge(monkeypatch):
     monkeypatch.setattr("edgedefense.networks.quick_layers.prefers_bfloat16", lambda: True)
-    model = randomise(small_classifier((16, 16), 10, width=16, seed=0))
+    model = randomise(small_classifier((16, 16), 10, width=16, seed=0, is_clipped=True))
     exact, rough, stock = (
         Victim(each) for each in (frozen(model), frozen(model, is_rough=True), model)
     )
