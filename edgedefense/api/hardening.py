@@ -85,6 +85,8 @@ def harden(
     )
     (file := Output(Path(output or f"hardened{KERAS}"), overwrite)).require_free_as(KERAS)
     size = parse_frame_size(frame_size)
+    if not classifier:  # before a teacher's file loads TensorFlow
+        onednn_on_any_cpu()
     own_labels = labels if classifier or teacher else None  # otherwise they name new classes
     options = ClassifierOptions(classifier_weights, own_labels, input_range, input_mean, input_std)
     chosen, tutor = (
@@ -95,7 +97,7 @@ def harden(
         refuse_unused("it sizes a new network; leave out --classifier", width=width)
     else:
         size = size or catalog.DEFAULT_SMALL_FRAME
-    if not chosen or chosen.is_made_by_harden:
+    if chosen and chosen.is_made_by_harden:
         onednn_on_any_cpu()
     size = load_defense("none").frame_size(chosen.size if chosen else None, size)
     if masks:
