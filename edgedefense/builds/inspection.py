@@ -27,7 +27,7 @@ PAD PRELU QUANTIZE REDUCE_MAX RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RESHAPE RESIZE
 SLICE SPLIT SPLIT_V SQUEEZE STRIDED_SLICE SUB TANH TRANSPOSE TRANSPOSE_CONV
 """
 _KERAS_LAYERS = """
-Activation Add AlphaDropout Average AveragePooling2D BatchNormalization Cast CenterCrop
+Activation Add AlphaDropout Average AveragePooling2D BatchNormalization Cast CenterCrop Clip
 Concatenate Conv2D Conv2DTranspose Cropping2D Dense DepthwiseConv2D Dropout Flatten
 GaussianDropout GaussianNoise GlobalAveragePooling2D GlobalMaxPooling2D Identity InputLayer
 LeakyReLU LogSoftmax MaxPooling2D Maximum Mean Minimum Multiply Normalization PReLU Permute ReLU

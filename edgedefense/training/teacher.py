@@ -30,4 +30,4 @@ def softened(logits: np.ndarray) -> np.ndarray:
         shares = softmax(logits * 2 ** (middle := (low + high) / 2), axis=1)
         is_too_sure = shares.max(axis=1).mean() > guess + _CONFIDENCE * (1 - guess)
         low, high = (low, middle) if is_too_sure else (middle, high)
-    return np.float32(shares)
+    return np.asarray(shares, np.float32)

@@ -93,6 +93,16 @@ def test_a_rough_likeness_is_close_and_never_the_judge(monkeypatch):
     assert survivors(SHORT, real.searched_through(biased)).sum() <= survivors(SHORT, real).sum() + 1
 
 
+def test_a_clipped_activation_has_tensorflows_own_gradient():
+    model = randomise(small_classifier((16, 16), 10, width=4, seed=0, is_clipped=True))
+    images, labels = 40 * to_unit_range(FRAMES[:16]) - 20, np.zeros(16, np.int32)
+    assert np.mean(np.abs(model.get_layer("stem")(images)) > 4) > 0.1
+    ours, theirs = (
+        Victim(m).probe(margin, images, labels).gradient for m in (frozen(model), model)
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())
+
+
 def test_a_model_with_no_gradient_earns_nothing():
     flat = Victim(lambda images: 0 * images[:, 0, 0] + [1.0, 0.0, 0.0])
     assert not survivors(SHORT, flat).any()

@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import pytest
 from helpers import COFFEE, assert_refused, cli
@@ -10,6 +11,7 @@ from edgedefense.evaluation.intervals import wilson_interval
 from edgedefense.networks.complexity import kernel_weights_and_macs
 from edgedefense.networks.defense_networks import load_network, untrained_network
 from edgedefense.paper.claims import WITHOUT_JPEG, judge_claims
+from edgedefense.specs.attack_settings import AttackSettings
 from edgedefense.specs.catalog import CLASSIFIERS, PAPERS_ATTACKS, SR_NETWORKS
 from edgedefense.specs.stages import Network
 
@@ -94,6 +96,9 @@ def test_every_claim_can_hold_and_can_fail():
 
 def test_reproduce_writes_four_tables(gate_data, tmp_path, monkeypatch):
     monkeypatch.setattr("edgedefense.paper.reproduction._TIMED_SR", ("fsrcnn", "sesr-m2"))
+    monkeypatch.setattr(
+        "edgedefense.paper.reproduction.AttackSettings", partial(AttackSettings, steps=1)
+    )
     (one := tmp_path / "data" / "espresso").mkdir(parents=True)
     monkeypatch.setattr("edgedefense.specs.defense.DEFAULT_FRAME", (140, 140))  # for speed
     Image.fromarray(read_frame(COFFEE, 140, 140)).save(one / COFFEE.name)

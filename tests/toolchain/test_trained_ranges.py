@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from keras import layers
 
-from edgedefense.networks.tflite.graph import Graph
+from edgedefense.networks.tflite.graph import Code, Graph
 from edgedefense.networks.tflite.litert import LiteRt
 from edgedefense.simulators.direct import to_int8
 from edgedefense.toolchain.conversion import lowered
@@ -58,3 +58,21 @@ def test_a_flat_tail_takes_no_levels(activation, lowest):
     graph = Graph(quantize(lowered(None, model, (16, 16)), FRAMES))
     assert np.min(keras.Model(image, x)(FRAMES / np.float32(255))) < 3 * lowest
     assert graph.span(graph.operators[0].outputs[0])[0] == pytest.approx(lowest, abs=0.2)
+
+
+@pytest.mark.parametrize(("bounds", "clamps"), [((-4, 3), 0), ((-0.5, 900), 0), ((1, 3), 1)])
+def test_a_clip_after_a_layer_becomes_its_range_if_that_holds_zero(bounds, clamps):
+    keras.utils.set_random_seed(0)
+    steep = keras.initializers.RandomNormal(stddev=3)
+    x = layers.Conv2D(8, 3, kernel_initializer=steep)(image := keras.Input((16, 16, 3)))
+    pooled = layers.GlobalAveragePooling2D()(keras.ops.clip(x, *map(float, bounds)))
+    model, inputs = keras.Model(image, layers.Dense(3)(pooled)), FRAMES / np.float32(255)
+    exact = np.array(model(inputs))
+    for trained in (None, layer_ranges(model, [inputs])):
+        graph = Graph(int8 := quantize(lowered(None, model, (16, 16)), FRAMES, trained=trained))
+        assert (
+            sum(graph.code(op) in (Code.MINIMUM, Code.MAXIMUM) for op in graph.operators) == clamps
+        )
+        scale, zero_point = graph.grid(graph.output)
+        found = (LiteRt(int8).on_each(to_int8(FRAMES)) - np.float32(zero_point)) * scale
+        np.testing.assert_allclose(found.max(axis=1), exact.max(axis=1), atol=0.04 * np.ptp(exact))

@@ -31,6 +31,7 @@ from edgedefense.training.labelled_frames import LabelledFrames
 from edgedefense.training.muon import Muon
 from edgedefense.training.normalised import NormalisedModel
 from edgedefense.training.starting_model import starting_model
+from edgedefense.training.teacher import softened
 from edgedefense.training.watch import Watch
 from edgedefense.training.weight_average import WeightAverage
 
@@ -164,6 +165,27 @@ def test_its_own_file_is_trained_further_from_where_it_stopped(frames, tmp_path,
     assert first_step(job) == (1, pytest.approx(0.08 * (400 / steps) ** 0.5 / 50))
     other = replace(job, recipe=replace(job.recipe, eps_levels=4))
     assert first_step(other) == (0, pytest.approx(0.04 / 50))
+
+
+def test_a_teacher_is_believed_over_the_labels(own, photos, tmp_path):
+    """One that swaps two classes passes that on."""
+    model = own.load()
+    model.layers[-1].set_weights([w[..., [1, 0, 2, 3, 4]] for w in model.layers[-1].get_weights()])
+    _, file, *described = own.with_model(model, tmp_path)
+    given = ["--data", photos, "--frame-size", SMALL, "--width", 8, "--eps", "2/255", "--limit", 1]
+    given += ["--teacher", file, *described, "--epochs", 5]
+    result = cli_json("harden", *given, "-o", tmp_path / "taught.keras")
+    assert (result["class_names"], 45 < result["checks"][-1]["clean"] <= 62) == (NAMES, True)
+    assert_refused(cli("harden", "--data", photos, "--teacher", "signs-robust"), "the teacher")
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_soft_labels_do_not_depend_on_the_teachers_scale(scale):
+    logits = np.random.default_rng(0).normal(size=(50, 10))
+    shares = softened(scale * logits)
+    np.testing.assert_allclose(shares, softened(7 * logits), atol=1e-5)
+    assert shares.max(axis=1).mean() == pytest.approx(0.505, abs=1e-3)
+    assert (shares.argmax(axis=1) == logits.argmax(axis=1)).all()
 
 
 def test_the_average_is_of_the_weights_that_it_was_shown():
