@@ -75,8 +75,9 @@ class Hardening:
         self._attack_steps = keras.Variable(np.int32(attack_steps), dtype="int32", trainable=False)
         self._average = WeightAverage(self._step.weights if recipe.average else [])
         start = job.classifier.identity if job.classifier else None
+        origin = job.classifier.hardening.get("hardened_from", start) if job.classifier else None
         self._settings = recipe.threat | TrainingRecord(
-            hardened_from=earlier.get("hardened_from", start),
+            hardened_from=origin,
             start_sha256=start,
             data_sha256=digest_of([frames.sha256, job.class_names]),
             frame_size=list(job.frame_size),
