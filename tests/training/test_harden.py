@@ -162,7 +162,10 @@ def test_its_own_file_is_trained_further_from_where_it_stopped(frames, tmp_path,
     monkeypatch.setattr(frames, "shape", (32, 32, 3))
     model, _ = starting_model(job)
     assert [each.name for each in model.layers][:3] == ["frame", "stem", "stem_silu"]
-    assert first_step(job) == (1, pytest.approx(0.08 * (400 / steps) ** 0.5 / 50))
+    assert first_step(job) == (
+        1,
+        pytest.approx(chosen.hardening["rate"] * (400 / steps) ** 0.5 / 50),
+    )
     other = replace(job, recipe=replace(job.recipe, eps_levels=4))
     assert first_step(other) == (0, pytest.approx(0.04 / 50))
 
