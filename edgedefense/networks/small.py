@@ -18,7 +18,7 @@ def small_classifier(
     """Full 3x3 convolutions keep the NPU's multipliers busy, which depthwise ones do not.
 
     A smooth activation hardens better than ReLU (Xie et al., arXiv 2006.14536). Clipping its input
-    halves int8's steps, and so what an attacker gains from rounding.
+    halves int8's steps.
     """
     starts = map(keras.initializers.HeUniform, count(100 * seed))
 
