@@ -33,6 +33,7 @@ def own_cache(tmp_path_factory):
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ.setdefault("EDGEDEFENSE_CACHE", str(shared / "cache"))
     os.environ.pop(FVP.setting, None)
+    os.environ.pop("MAKEFLAGS", None)  # under `make --jobs`, the tests' own make would warn
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -6,6 +6,7 @@ from edgedefense.errors import InputError, require_known
 from edgedefense.specs.catalog import CLASSIFIERS
 
 _FILE = "model.safetensors"
+_LONGEST_WAIT_SECONDS = 24 * 60 * 60
 
 
 def downloaded_weights(name: str) -> str | None:
@@ -22,8 +23,10 @@ def classifier_weights_path(name: str, chosen: Path | None = None) -> Path:
         if not chosen.is_file():
             raise InputError(f"the classifier's weights file {chosen} does not exist")
         return chosen
-    from huggingface_hub import hf_hub_download, hf_hub_url
+    from huggingface_hub import constants, hf_hub_download, hf_hub_url
 
+    # Behind a mirror this is often set to decades, which overflows the HTTP client's poll.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_SECONDS)
     source = CLASSIFIERS[name]
     try:
         # A cached file of a pinned revision is used without a request.

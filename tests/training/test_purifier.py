@@ -86,7 +86,12 @@ def test_a_stopped_run_keeps_its_samples_and_resumes_exactly(own, tmp_path, monk
     monkeypatch.setenv("EDGEDEFENSE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("edgedefense.training.checkpoint._SECONDS_PER_CHECKPOINT", 0)
     made, ascend = [], SignAscent.__call__
-    monkeypatch.setattr(SignAscent, "__call__", lambda *a: made.append(1) or ascend(*a))
+
+    def counted(*arguments):  # once it is done, since an interrupt abandons the attacks in hand
+        made.append(attacked := ascend(*arguments))
+        return attacked
+
+    monkeypatch.setattr(SignAscent, "__call__", counted)
     stops = {("making attacked samples", 5), ("training fast", 3)}
 
     def interrupt(task, done, total):
