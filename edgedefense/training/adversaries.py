@@ -43,11 +43,16 @@ class PixelAdversary:
     ) -> Any:
         eps = share * self._eps
         lowest, highest = ops.maximum(images - eps, 0), ops.minimum(images + eps, 1)
-        move, size = drawn * eps, eps * max(1.5 / steps, 0.25)
-        for _ in range(steps):
-            images = ops.minimum(ops.maximum(images + move, lowest), highest)
-            move = size * ops.sign(backend.slope(loss_of, images))
-        return ops.minimum(ops.maximum(images + move, lowest), highest)
+        size = eps * max(1.5 / steps, 0.25)
+
+        def within_eps(moved: Any) -> Any:
+            return ops.minimum(ops.maximum(moved, lowest), highest)
+
+        def step(_: Any, found: Any) -> Any:
+            return within_eps(found + size * ops.sign(backend.slope(loss_of, found)))
+
+        # As a loop in the graph, the network is traced once and not for each step.
+        return ops.fori_loop(0, steps, step, within_eps(images + drawn * eps))
 
 
 class MaskAdversary:
