@@ -9,6 +9,12 @@ from edgedefense.support.host_tuning import one_image_to_a_core
 
 one_image_to_a_core()  # before TensorFlow loads, as in a command
 
+# Each thread traces a graph of its own, which is wasted while the other worker has the other core.
+CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+KEEPS_TO_ONE_CORE = len(CORES) == 2 and os.environ.get("PYTEST_XDIST_WORKER_COUNT") == "2"
+if KEEPS_TO_ONE_CORE:
+    os.sched_setaffinity(0, [CORES[int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw")) % 2]])
+
 # ruff: noqa: E402
 from gate_images import write_images
 from helpers import hub_classifier
@@ -43,6 +49,18 @@ def short_collections():
     gc.freeze()
     yield
     gc.unfreeze()
+
+
+@pytest.fixture
+def every_core():
+    """For a test of what threads do to one another."""
+    if not KEEPS_TO_ONE_CORE:
+        yield
+        return
+    usual = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, CORES)
+    yield
+    os.sched_setaffinity(0, usual)
 
 
 def pytest_xdist_auto_num_workers():

@@ -17,6 +17,7 @@ from edgedefense.specs.target import Target
 from edgedefense.support import cache_space
 from edgedefense.support.cache import Cache
 from edgedefense.support.files import digest_of, sha256_of, write_atomically
+from edgedefense.support.parallel import core_count
 from edgedefense.support.processes import run_program
 
 _LIMIT_S = 300
@@ -60,7 +61,7 @@ def linker_for(
             outputs = ["-o", str(elf), f"-Map={elf.with_suffix('.map')}"]
             _zig(["ld.lld", "--gc-sections", "--nmagic", *scripts, *objects, *outputs], folder)
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(core_count()) as pool:
             list(pool.map(compile_one, sources, objects))
         yield link
 

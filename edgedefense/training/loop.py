@@ -54,7 +54,7 @@ def fit(problem: Problem, recipe: Recipe, checkpoint: Path, progress: Progress) 
             gradients, _ = tf.clip_by_global_norm(gradients, problem.gradient_limit)
         return [loss, *gradients]
 
-    @tf.function
+    @tf.function(autograph=False)
     def descend(parts: list[list[tf.Tensor]], step: tf.Tensor) -> tf.Tensor:
         loss, *gradients = (tf.add_n(each) / len(parts) for each in zip(*parts, strict=True))
         count = tf.cast(step + 1, tf.float32)

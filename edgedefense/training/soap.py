@@ -70,7 +70,7 @@ class Soap:
         for moments, gradient in zip(self._moments, gradients, strict=True):
             moments.step(gradient, rate)
 
-    @tf.function
+    @tf.function(autograph=False)
     def refresh_bases(self) -> None:
         for moments in self._moments:
             moments.refresh_bases()

@@ -18,7 +18,9 @@ class Watch:
     def __init__(self, step: AdversarialStep, frames: LabelledFrames, at_once: int) -> None:
         self._weights, self._frames = step.weights, frames
         self._step, held = step, frames.held_aside
-        self._groups = [held[n : n + at_once] for n in range(0, len(held), at_once)]
+        # The last is filled up with the first images, since each size is traced anew.
+        groups = -(-len(held) // at_once)
+        self._groups = list(np.resize(held, (groups, -(-len(held) // groups))))
         self._best = [keras.Variable(weight.numpy()) for weight in step.weights]
         self._table = keras.Variable(ops.zeros((CHECKS, 3)))  # a row for each Check
         self.state = [*self._best, self._table]
@@ -44,7 +46,10 @@ class Watch:
     def check(self, step: int) -> None:
         right = np.concatenate(list(in_parallel(self._right, self._groups)), axis=1)
         table = np.array(self._table.numpy())
-        table[len(self.checks)] = [step, *100 * right.mean(axis=1)]
+        table[len(self.checks)] = [
+            step,
+            *100 * right[:, : len(self._frames.held_aside)].mean(axis=1),
+        ]
         self._table.assign(table)
         if self.best["step"] == step:
             for kept, weight in zip(self._best, self._weights, strict=True):

@@ -235,6 +235,7 @@ def test_a_frozen_model_has_tensorflows_own_gradient(geometry, size):
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
+@pytest.mark.usefixtures("every_core")
 def test_threads_that_start_together_can_trace_one_shared_function():
     shared, barrier = tf.function(tiny_classifier()), threading.Barrier(4)
     victim, image = Victim(shared), to_unit_range(random_frames(1, 20, 24)[0])

@@ -136,6 +136,7 @@ def test_it_sees_through_a_builds_filters_and_refuses_to_flatter_them(own, own_b
 
 
 @pytest.mark.parametrize("suite", [Auto(steps=10**9), Auto(1, 1, queries=10**9)])
+@pytest.mark.usefixtures("every_core")
 def test_an_interrupt_does_not_wait_for_the_attack_to_end(suite):
     unshakable = Victim(lambda images: images[:, 0, 0] + [9.0, 0.0, 0.0])
     has_begun = threading.Event()

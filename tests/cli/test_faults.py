@@ -135,6 +135,7 @@ def test_a_full_disk_leaves_earlier_results_whole(own, own_build, tmp_path, monk
     cli_json(command, *arguments)
 
 
+@pytest.mark.usefixtures("every_core")
 def test_two_commands_share_a_cache(own, tmp_path):
     environment = {**os.environ, "EDGEDEFENSE_CACHE": str(tmp_path / "cache")}
     both = [start("build", *own.options, "-o", tmp_path / name, env=environment) for name in "ab"]

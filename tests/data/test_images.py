@@ -92,6 +92,7 @@ def test_a_file_whose_white_is_unknown_is_refused(tmp_path, coffee, kind, gain, 
         read_image(tmp_path / "deep.tif")
 
 
+@pytest.mark.usefixtures("every_core")
 def test_reading_on_threads_leaves_the_warning_filters_alone(tmp_path, coffee, monkeypatch):
     Image.fromarray(coffee).save(tmp_path / "a.png")
     before, during, load = list(warnings.filters), [], Image.open

@@ -20,6 +20,7 @@ def entries_of(cache):
     return {path.name: sha256_of(path) for path in (cache / "evaluation").glob("*/[!.]*")}
 
 
+@pytest.mark.usefixtures("every_core")
 def test_two_workers_with_one_killed_give_what_one_process_gives(own, tmp_path, monkeypatch):
     monkeypatch.setenv("EDGEDEFENSE_CACHE", str(tmp_path / "alone"))
     alone = api.evaluate(own.scored, **settings_for(own))

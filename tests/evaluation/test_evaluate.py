@@ -93,6 +93,7 @@ def test_the_worst_case_is_taken_image_by_image(gate_data, monkeypatch, empty_ca
     assert [row["accuracy"] for row in result["results"]] == [100, 50, 50, 0]
 
 
+@pytest.mark.usefixtures("every_core")
 def test_attacks_are_made_once_and_an_interrupted_run_resumes(gate_data, empty_cache, monkeypatch):
     made, ascend = [], SignAscent.__call__
     settings = {"attacks": ["fgsm"], "limit": 8}
@@ -222,6 +223,7 @@ def test_wilson_intervals():
     assert wilson_interval(10, 10) == [72.25, 100]
 
 
+@pytest.mark.usefixtures("every_core")
 def test_parallel_work_keeps_its_order_and_reads_only_a_little_ahead():
     source = iter(range(10**6))
     results = in_parallel(str, source)
@@ -229,6 +231,7 @@ def test_parallel_work_keeps_its_order_and_reads_only_a_little_ahead():
     assert next(source) < 1000
 
 
+@pytest.mark.usefixtures("every_core")
 def test_threads_can_attack_resnet_side_by_side(gate_data, empty_cache):
     settings = {
         "defenses": ["none"],

@@ -8,6 +8,7 @@ from PIL import Image
 from edgedefense import api
 from edgedefense.data.images import read_frame
 from edgedefense.evaluation.intervals import wilson_interval
+from edgedefense.networks.choice import ClassifierOptions, one_classifier
 from edgedefense.networks.complexity import kernel_weights_and_macs
 from edgedefense.networks.defense_networks import load_network, untrained_network
 from edgedefense.paper.claims import WITHOUT_JPEG, judge_claims
@@ -94,7 +95,14 @@ def test_every_claim_can_hold_and_can_fail():
     assert {c["verdict"] for c in unsure if c["table"] in ("II", "III")} == {"too few images (50)"}
 
 
-def test_reproduce_writes_four_tables(gate_data, tmp_path, monkeypatch):
+def test_reproduce_writes_four_tables(gate_data, own, tmp_path, monkeypatch):
+    small = one_classifier(
+        own.keywords["classifier"],
+        ClassifierOptions(labels=own.keywords["labels"], input_range="0,255"),
+    )
+    monkeypatch.setattr(
+        "edgedefense.paper.reproduction.one_classifier", lambda *_: small
+    )  # to time
     monkeypatch.setattr("edgedefense.paper.reproduction._TIMED_SR", ("fsrcnn", "sesr-m2"))
     monkeypatch.setattr(
         "edgedefense.paper.reproduction.AttackSettings", partial(AttackSettings, steps=1)

@@ -110,7 +110,8 @@ def test_other_classes_get_a_new_last_layer(own, tmp_path):
     assert api.inspect(tmp_path / "two.keras")["class_names"] == ["=slanted", "upright"]
 
 
-def test_jax_trains_without_tensorflow(photos, tmp_path):
+def test_jax_trains_without_tensorflow(photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling outlasts this run
     start = "import sys; sys.modules['tensorflow'] = None; import edgedefense.__main__"
     given = ["--data", photos, "--frame-size", SMALL, "--width", 8, "--eps", "2/255", "--epochs", 5]
     command = ["harden", *given, "--backend", "jax", "--json", "-o", tmp_path / "jax.keras"]
@@ -120,6 +121,7 @@ def test_jax_trains_without_tensorflow(photos, tmp_path):
     assert_refused(cli(*command, "--overwrite"), "already running on tensorflow")
 
 
+@pytest.mark.usefixtures("every_core")
 def test_an_interrupted_run_resumes_to_the_same_weights(frames, tmp_path, monkeypatch):
     def interrupt(_, done, total):
         if done > total * 0.7:

@@ -82,6 +82,7 @@ def test_the_card_gives_the_shipped_weights_recipe():
     assert "apgd" not in attacked_samples.TRAINING_MIX
 
 
+@pytest.mark.usefixtures("every_core")
 def test_a_stopped_run_keeps_its_samples_and_resumes_exactly(own, tmp_path, monkeypatch):
     monkeypatch.setenv("EDGEDEFENSE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("edgedefense.training.checkpoint._SECONDS_PER_CHECKPOINT", 0)

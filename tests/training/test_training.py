@@ -39,6 +39,7 @@ def test_training_improves_on_an_unseen_photo(photos, tmp_path):
     assert sorted(path.name for path in tmp_path.glob("*.*")) == ["m2.safetensors"]
 
 
+@pytest.mark.usefixtures("every_core")
 def test_an_interrupted_run_resumes_to_the_same_weights(photos, tmp_path, monkeypatch):
     monkeypatch.setattr("edgedefense.training.checkpoint._SECONDS_PER_CHECKPOINT", 0)
     settings, steps_taken = {"steps": 30, "batch": 2}, []
