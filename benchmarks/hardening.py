@@ -2,8 +2,10 @@
 
 python benchmarks/hardening.py attack DATA TORCH_PYTHON [IMAGES [CLASSIFIER]]
 python benchmarks/hardening.py epoch DATA TORCH_PYTHON [IMAGES]
+python benchmarks/hardening.py square DATA BUILD [IMAGES]
 
-The classifier is a network that `harden` made itself, for 32x32 frames.
+The classifier is a network that `harden` made itself, for 32x32 frames. `square` counts what
+Square adds on a build, which would be much if rounding hid the gradients.
 """
 
 import json
@@ -14,10 +16,12 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from edgedefense import api
+from edgedefense.attacks import auto
 from edgedefense.data.datasets import open_dataset
 from edgedefense.data.images import read_frame
 from edgedefense.networks.choice import ClassifierOptions, choose_classifier
@@ -90,10 +94,25 @@ def epoch(folder, data, python, images=12_800):
         print(f"ART, {kind}: {theirs:.1f} s, {theirs / ours:.2f}x ours")
 
 
+def square(_, data, build, images=1000):
+    fooled, search = [], auto._SQUARE
+
+    def counted(victim, batch, settings):
+        found = search(victim, batch, settings)
+        fooled.extend(victim.scores(found.frames).argmax(axis=1) != batch.labels)
+        return found
+
+    with patch.object(auto, "_SQUARE", counted):
+        settings = {"attacks": ["auto"], "limit": int(images), "all_images": True}
+        clean, left, _ = api.evaluate(data, build=build, **settings)["results"]
+    print(f"In int8, of {clean['images']}: {clean['correct']} clean, {left['correct']} left")
+    print(f"Square fooled {sum(fooled)} of the {len(fooled)} that the gradient attacks left")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["EDGEDEFENSE_CACHE"] = scratch
         one_image_to_a_core()
         onednn_on_any_cpu()  # as each command does for this network
-        job = {"attack": attack, "epoch": epoch}[sys.argv[1]]
+        job = {"attack": attack, "epoch": epoch, "square": square}[sys.argv[1]]
         job(Path(scratch), Path(sys.argv[2]), *sys.argv[3:])
