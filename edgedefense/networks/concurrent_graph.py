@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,8 @@ from tensorflow.python.eager import context
 
 _TRACING = threading.RLock()
 _ARRAYS = (np.ndarray, np.generic, tf.Tensor)
+# The quick executor holds its thread while one of these waits for another, and may wait for ever.
+_BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
 
 
 @contextmanager
@@ -58,15 +60,17 @@ class ConcurrentGraph:
             tuple((*each.shape, each.dtype) if isinstance(each, _ARRAYS) else each for each in flat)
         ]
         try:
-            graph = idle.pop()
+            graph, executor = idle.pop()
         except IndexError:
             graph = self._traced(arguments, tensors)
+            has_branches = any(each.type in _BRANCHES for each in graph.graph.get_operations())
+            executor = nullcontext if has_branches else on_the_calling_thread
         try:
-            with on_the_calling_thread():
+            with executor():
                 # A tf.function's check of its arguments takes as long as a small network does.
                 return graph._call_flat(tensors, graph.captured_inputs)
         finally:
-            idle.append(graph)
+            idle.append((graph, executor))
 
     def _traced(self, arguments: tuple[Any, ...], tensors: list[tf.Tensor]) -> Any:
         def of_tensors(*inputs: tf.Tensor) -> Any:
